@@ -36,7 +36,7 @@ OLDEST_PYTHON ?= python3.10
 NEWEST_PYTHON ?= python3.14
 
 grpc-js: ## Install the Node server that some tests run against, and skip without (needs npm)
-	npm install --silent --ignore-scripts --prefix tests/probe/grpc_js
+	npm install --silent --ignore-scripts --prefix tests/tools/probe/grpc_js
 
 lint: $(VENV)/.has-test $(VENV)/.has-lint ## Check style and types
 	$(BIN)/ruff check

@@ -13,7 +13,7 @@ from tabulate import tabulate
 from benchmarks.cases import TABLES, growth
 from benchmarks.processes import serving
 from benchmarks.table import Rig, Table
-from grpc_steady.durations import parse_duration
+from grpc_steady._support.durations import parse_duration
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ class Clients:
         self._loop = asyncio.new_event_loop()
         self._channels: list[Any] = []
 
-    def __enter__(self) -> "Clients":
+    def __enter__(self) -> Clients:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -23,10 +23,10 @@ class Series:
     def median(self) -> float:
         return statistics.median(self.values)
 
-    def over(self, other: "Series") -> "Series":
+    def over(self, other: Series) -> Series:
         return Series([a / b for a, b in zip(self.values, other.values, strict=True)])
 
-    def minus(self, other: "Series") -> "Series":
+    def minus(self, other: Series) -> Series:
         return Series([a - b for a, b in zip(self.values, other.values, strict=True)])
 
 

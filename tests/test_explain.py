@@ -15,7 +15,7 @@ import trustme
 import grpc_steady
 from grpc_slow.testing import async_wait_for
 from grpc_steady import Cause, Explanation, explain
-from tests.probe import peers
+from tests.tools.probe import peers
 
 TRUST = grpc.ssl_channel_credentials(peers.CA.cert_pem.bytes())
 QUICK_DIAL = {"grpc.min_reconnect_backoff_ms": 200, "grpc.initial_reconnect_backoff_ms": 100}

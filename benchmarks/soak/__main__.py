@@ -20,7 +20,7 @@ from benchmarks.soak.chaos import Chaos
 from benchmarks.soak.records import DEADLINE, Call, Episode, Usage
 from benchmarks.soak.verdict import judge, quarters
 from grpc_slow.testing import Cluster
-from grpc_steady.durations import parse_duration
+from grpc_steady._support.durations import parse_duration
 
 _SERVERS = 5
 _SHORTEST = 30
@@ -57,7 +57,7 @@ def main() -> None:
 
 
 @contextmanager
-def _load(target: str, log: Path, errors: Path) -> Iterator["subprocess.Popen[bytes]"]:
+def _load(target: str, log: Path, errors: Path) -> Iterator[subprocess.Popen[bytes]]:
     """It has a process of its own, so that what it uses is the channel's alone."""
     command = [sys.executable, "-m", "benchmarks.soak.load", target]
     with (
@@ -94,7 +94,7 @@ def _sampling(pid: int) -> Iterator[list[Usage]]:
         sampler.join()
 
 
-def _run(chaos: Chaos, duration: float, load: "subprocess.Popen[bytes]") -> list[Episode]:
+def _run(chaos: Chaos, duration: float, load: subprocess.Popen[bytes]) -> list[Episode]:
     began, episodes = time.monotonic(), []
     for episode in chaos.episodes():
         episodes.append(episode)

@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from grpc_steady import events
-from grpc_steady.channels.sync import Channels
-from grpc_steady.deadlines import deadline
-from grpc_steady.explain import Cause, Explanation, explain
-from grpc_steady.policy.channel import Budget, Heartbeat, Keepalive, Policy, SizeLimits, Throttle
-from grpc_steady.policy.method import Hedge, Method, Retry
-from grpc_steady.snapshot import ConnectionSnapshot, Snapshot
-from grpc_steady.sync.channel import Channel, insecure_channel, secure_channel
+from grpc_steady._call.deadlines import deadline
+from grpc_steady._channel.snapshot import ConnectionSnapshot, Snapshot
+from grpc_steady._explain import Cause, Explanation, explain
+from grpc_steady._policy.method import Hedge, Method, Retry
+from grpc_steady._policy.policy import Budget, Heartbeat, Keepalive, Policy, SizeLimits, Throttle
+from grpc_steady._sync.channel import Channel, insecure_channel, secure_channel
+from grpc_steady._sync.shared import Channels
 
 if TYPE_CHECKING:
     from grpc_steady import aio

@@ -7,8 +7,8 @@ from typing import Literal
 
 import grpc
 
-from grpc_steady.durations import format_duration
-from grpc_steady.text import printable
+from grpc_steady._support.durations import format_duration
+from grpc_steady._support.text import printable
 
 CloseReason = Literal[
     "lifetime",  # replaced because of connection_lifetime

@@ -58,24 +58,24 @@ class Connection:
 class Calls(list[Call]):
     """A time that never came is `math.inf`, so that it misses every upper limit."""
 
-    def of(self, *methods: str) -> "Calls":
+    def of(self, *methods: str) -> Calls:
         return Calls(call for call in self if call.method in methods)
 
-    def since(self, moment: float) -> "Calls":
+    def since(self, moment: float) -> Calls:
         return Calls(call for call in self if call.start >= moment)
 
-    def ended_between(self, first: float, last: float) -> "Calls":
+    def ended_between(self, first: float, last: float) -> Calls:
         return Calls(call for call in self if first <= call.end < last)
 
-    def answered_by(self, server: str) -> "Calls":
+    def answered_by(self, server: str) -> Calls:
         return Calls(call for call in self.good if call.server == server)
 
     @property
-    def good(self) -> "Calls":
+    def good(self) -> Calls:
         return Calls(call for call in self if call.code == "OK")
 
     @property
-    def failed(self) -> "Calls":
+    def failed(self) -> Calls:
         return Calls(call for call in self if call.failed)
 
     @property

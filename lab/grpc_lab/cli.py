@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from grpc_lab.clients.names import RIVALS
-from grpc_steady.durations import parse_duration
+from grpc_steady._support.durations import parse_duration
 
 
 def main(argv: Sequence[str] | None = None) -> int:

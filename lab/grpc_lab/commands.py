@@ -17,7 +17,7 @@ from grpc_lab.lab import Setup
 from grpc_lab.output import data, markdown, terminal
 from grpc_lab.results import Result
 from grpc_lab.workload import Workload
-from grpc_steady.cli.exits import abandon_stdout
+from grpc_steady_tools.cli.exits import abandon_stdout
 
 _INTERRUPTED = 130
 

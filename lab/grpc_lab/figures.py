@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from grpc_steady.durations import format_duration
-from grpc_steady.text import printable
+from grpc_steady._support.durations import format_duration
+from grpc_steady._support.text import printable
 
 Value = float | str
 Unit = Literal["seconds", "count", "ratio", "share", "text"]

@@ -42,7 +42,7 @@ class Trial:
         self._last_deadline = 0.0
         self._closing = False
 
-    def __enter__(self) -> "Trial":
+    def __enter__(self) -> Trial:
         with ExitStack() as channels:
             # A full collection of what earlier trials recorded would show up as latency.
             gc.freeze()

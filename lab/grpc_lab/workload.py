@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from grpc_steady.durations import format_duration
+from grpc_steady._support.durations import format_duration
 
 
 @dataclass(frozen=True, kw_only=True)

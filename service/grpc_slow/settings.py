@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from grpc_slow.faults import Fault
-from grpc_steady.server.notice import DEFAULT_GRACE, DEFAULT_NOTICE
+from grpc_steady.server._notice import DEFAULT_GRACE, DEFAULT_NOTICE
 
 SAME_PORT = "same"
 

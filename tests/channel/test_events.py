@@ -6,8 +6,8 @@ from contextvars import ContextVar
 
 from grpc_slow.testing import wait_for
 from grpc_steady.events import Attempt, CallEnd, Close, Dial, Lookup, Retrying
-from tests.channel.clients import request
-from tests.channel.helpers import everywhere, numbers, with_futures
+from tests.harness.clients import request
+from tests.harness.helpers import everywhere, numbers, with_futures
 
 pytestmark = with_futures
 

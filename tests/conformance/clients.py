@@ -7,7 +7,7 @@ import grpc
 import pytest
 
 import grpc_steady
-from grpc_steady import wire
+from grpc_steady._support import wire
 from tests.conformance.peer import PATIENCE
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import grpc
 
 from grpc_slow.testing import wait_for
-from grpc_steady import wire
+from grpc_steady._support import wire
 
 METHOD = "/test.Peer/Call"
 PATIENCE = 10

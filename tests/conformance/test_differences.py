@@ -11,7 +11,8 @@ from grpc import StatusCode
 import grpc_steady
 from grpc_slow.testing import async_wait_for, wait_for
 from grpc_slow.v1 import slow_pb2, slow_pb2_grpc
-from grpc_steady import Policy, wire
+from grpc_steady import Policy
+from grpc_steady._support import wire
 from tests.conformance.clients import only
 from tests.conformance.configs import RETRY, for_all_methods
 from tests.conformance.interceptors import aio_interceptor, aio_interceptors

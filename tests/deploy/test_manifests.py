@@ -7,8 +7,8 @@ import yaml
 
 from grpc_slow.cli.parser import parse as parse_server_flags
 from grpc_steady import Policy
-from grpc_steady.cli.arguments import parse_arguments
-from grpc_steady.naming.target import parse_target
+from grpc_steady._resolver.target import parse_target
+from grpc_steady_tools.cli.arguments import parse_arguments
 
 COREDNS_CACHE = 30
 

@@ -10,10 +10,10 @@ import pytest
 from grpc import ChannelConnectivity
 
 from grpc_steady import Policy
-from grpc_steady.decisions.balancer import Balancer
-from grpc_steady.decisions.connection import Order
-from grpc_steady.decisions.refresh import RefreshSchedule, subset
-from grpc_steady.policy.options import settle
+from grpc_steady._balancer.balancer import Balancer
+from grpc_steady._balancer.connection import Order
+from grpc_steady._policy.options import settle
+from grpc_steady._resolver.refresh import RefreshSchedule, subset
 
 PAGE = (Path(__file__).parents[2] / "docs/kubernetes.md").read_text(encoding="utf-8")
 POLICY = Policy()

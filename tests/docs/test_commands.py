@@ -12,7 +12,7 @@ import pytest
 
 from grpc_lab import cli as lab_cli
 from grpc_slow.cli.parser import parse as parse_server_flags
-from grpc_steady.cli.arguments import parse_arguments
+from grpc_steady_tools.cli.arguments import parse_arguments
 from tests.docs.pages import PAGES, ROOT, SERVER, Block, blocks, inline_tokens, place
 
 FAILED_CALL = range(65, 81)  # some examples ask for one
@@ -61,7 +61,7 @@ def test_client_command(command, server):
         and not (arguments.forever or arguments.duration)
     ):
         words = [word.replace(SERVER, server.address) for word in command.text]
-        program = [sys.executable, "-m", "grpc_steady.cli", *words]
+        program = [sys.executable, "-m", "grpc_steady_tools.cli", *words]
         done = subprocess.run(program, cwd=ROOT, capture_output=True, text=True, timeout=50)
         assert done.returncode in (0, *FAILED_CALL), done.stderr
         assert ": OK in " in done.stdout or '"OK"' in done.stdout or "failure" in str(words), done.stdout

@@ -11,8 +11,8 @@ import grpc_steady
 from grpc_slow.v1.slow_pb2 import GetRequest
 from grpc_slow.v1.slow_pb2_grpc import SlowStub
 from grpc_steady import Method, Policy
-from tests.channel.helpers import fails
 from tests.environment.helpers import done, get
+from tests.harness.helpers import fails
 
 
 async def enter(stack, manager):

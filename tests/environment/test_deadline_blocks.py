@@ -9,8 +9,8 @@ import grpc_steady
 from grpc_slow.v1.slow_pb2 import DownloadRequest
 from grpc_slow.v1.slow_pb2_grpc import SlowStub
 from grpc_steady import deadline
-from tests.channel.helpers import fails, seconds_left
 from tests.environment.helpers import done, get
+from tests.harness.helpers import fails, seconds_left
 
 
 async def test_calls_in_a_block_share_its_time(connect, server):

@@ -9,8 +9,8 @@ import pytest
 
 from grpc_slow.v1.slow_pb2 import Reply
 from grpc_steady import Policy
-from tests.channel.helpers import fails
 from tests.environment.helpers import call_until, get, plain_server
+from tests.harness.helpers import fails
 
 
 async def test_a_resolver_is_followed_again_after_it_raised_and_hung(connect, kit):

@@ -11,8 +11,8 @@ import pytest
 from grpc_slow.testing import async_wait_for
 from grpc_slow.v1.slow_pb2 import GetRequest, PostRequest
 from grpc_slow.v1.slow_pb2_grpc import SlowStub
-from grpc_steady.engine import core
-from grpc_steady.engine.churn import ChurnWatch
+from grpc_steady._channel import core
+from grpc_steady._channel.churn import ChurnWatch
 from tests.environment.helpers import done, get, run
 
 both_styles = pytest.mark.parametrize("style", ["sync", "aio"])

@@ -6,8 +6,8 @@ from grpc_slow.testing import async_wait_for
 from grpc_slow.v1.slow_pb2 import DownloadRequest
 from grpc_slow.v1.slow_pb2_grpc import SlowStub
 from grpc_steady import Method, Policy
-from tests.channel.helpers import as_option
 from tests.environment.helpers import done, get
+from tests.harness.helpers import as_option
 
 
 async def test_it_shows_addresses_connections_and_why_a_dial_failed(connect, server, kit):

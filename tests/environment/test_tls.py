@@ -4,8 +4,8 @@ import grpc
 import pytest
 
 from grpc_steady import Cause, Policy, explain
-from tests.channel.helpers import fails
 from tests.environment.helpers import call_until, get
+from tests.harness.helpers import fails
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ import grpc_steady
 from grpc_slow.testing import async_wait_for, wait_for
 from grpc_slow.v1.slow_pb2 import ChatRequest, Reply, UploadRequest
 from grpc_slow.v1.slow_pb2_grpc import SlowStub
-from grpc_steady.aio import calls
-from tests.channel.clients import PATIENCE
-from tests.channel.helpers import NEVER, fails
+from grpc_steady.aio import _calls as calls
+from tests.harness.clients import PATIENCE
+from tests.harness.helpers import NEVER, fails
 
 
 @pytest.fixture(params=[StatusCode.OK, StatusCode.ABORTED], ids=lambda code: code.name)

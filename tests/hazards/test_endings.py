@@ -9,8 +9,8 @@ import pytest
 
 import grpc_steady
 from grpc_slow.testing import wait_for
-from tests.channel.helpers import styles
 from tests.environment.helpers import get, run
+from tests.harness.helpers import styles
 
 
 def test_finalizers_that_close_or_call_do_not_hold_up_the_exit(server):

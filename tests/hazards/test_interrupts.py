@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from tests.channel.clients import request
-from tests.channel.helpers import styles
+from tests.harness.clients import request
+from tests.harness.helpers import styles
 
 
 class TimeLimit(Exception):

@@ -10,10 +10,10 @@ import pytest
 from grpc_slow.testing import wait_for
 from grpc_slow.v1.slow_pb2 import GetRequest, Reply
 from grpc_steady import Hedge, Method
+from grpc_steady._resolver import polling
+from grpc_steady._support.worker import Worker
 from grpc_steady.events import Lookup
-from grpc_steady.naming import watch
-from grpc_steady.sync.worker import Worker
-from tests.channel.clients import PATIENCE, request
+from tests.harness.clients import PATIENCE, request
 
 
 @pytest.fixture
@@ -115,7 +115,7 @@ def test_a_hedged_call_in_a_done_callback_ends_by_its_deadline(connect, scripted
 
 
 def test_a_late_answer_counts_although_newer_lookups_have_failed(connect, server, monkeypatch):
-    monkeypatch.setattr(watch, "HUNG_AFTER", 0.02)
+    monkeypatch.setattr(polling, "HUNG_AFTER", 0.02)
     first, released = threading.Lock(), threading.Event()
 
     def resolver():

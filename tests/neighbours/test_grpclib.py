@@ -14,10 +14,11 @@ from grpclib.const import Cardinality, Handler
 from grpc_slow.testing import async_wait_for
 from grpc_slow.v1.slow_pb2 import ChatRequest, GetRequest, Reply
 from grpc_slow.v1.slow_pb2_grpc import SlowStub
-from grpc_steady import Heartbeat, Policy, wire
-from grpc_steady.decisions.rotation import Rotation
-from tests.channel.helpers import fails
+from grpc_steady import Heartbeat, Policy
+from grpc_steady._balancer.rotation import Rotation
+from grpc_steady._support import wire
 from tests.environment.helpers import call_until, done, get
+from tests.harness.helpers import fails
 
 
 class Slow:

@@ -9,10 +9,11 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from grpc_slow.testing import async_wait_for
 from grpc_steady import Hedge, Method, Policy, Retry, events
-from grpc_steady.otel import hook, metrics
-from grpc_steady.otel.labels import canonical_target
-from tests.channel.helpers import fails
+from grpc_steady.otel import _hook as hook
+from grpc_steady.otel import _metrics as metrics
+from grpc_steady.otel._labels import canonical_target
 from tests.environment.helpers import call_until, done, get
+from tests.harness.helpers import fails
 from tests.neighbours.telemetry import Telemetry
 
 FLAKY = {"status": "UNAVAILABLE", "fail_first": 2}

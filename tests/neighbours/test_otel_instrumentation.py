@@ -12,9 +12,10 @@ import grpc_steady
 from grpc_slow.testing import async_wait_for
 from grpc_slow.v1.slow_pb2 import DownloadRequest
 from grpc_slow.v1.slow_pb2_grpc import SlowStub
-from grpc_steady import Method, Policy, wire
-from tests.channel.helpers import fails
+from grpc_steady import Method, Policy
+from grpc_steady._support import wire
 from tests.environment.helpers import get, plain_server
+from tests.harness.helpers import fails
 from tests.neighbours.telemetry import Telemetry
 
 

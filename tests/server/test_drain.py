@@ -9,8 +9,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from grpc_slow.testing import wait_for
 from grpc_slow.v1.slow_pb2 import PostRequest
-from grpc_steady import wire
-from grpc_steady.server import notice as rules
+from grpc_steady._support import wire
+from grpc_steady.server import _notice as rules
 from tests.server.calls import error_of, plain_channel, slow_stub
 from tests.server.own_server import aio_server, sync_server
 

@@ -4,7 +4,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, json_format, messag
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest, ServerReflectionResponse
 
-from grpc_steady import wire
+from grpc_steady._support import wire
 from tests.server.calls import code_of, plain_channel
 
 VERSIONS = ["v1", "v1alpha"]

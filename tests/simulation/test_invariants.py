@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from grpc_steady import Hedge, Method, Policy, events
-from grpc_steady.decisions.refresh import EARLY_BURST, EARLY_INTERVAL
+from grpc_steady._resolver.refresh import EARLY_BURST, EARLY_INTERVAL
 from tests.simulation.world import World
 
 BACKENDS = 4

@@ -7,8 +7,8 @@ import pytest
 from grpc import StatusCode
 
 from grpc_steady import Hedge, Keepalive, Method, Policy, events
-from grpc_steady.engine.call import Call
-from grpc_steady.status import Status
+from grpc_steady._call.call import Call
+from grpc_steady._support.status import Status
 from tests.simulation.world import CUT, World
 
 PLAIN = Policy(methods={"*/Read": Method(idempotent=True)})

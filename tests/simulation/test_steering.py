@@ -9,7 +9,7 @@ import pytest
 from grpc import StatusCode
 
 from grpc_steady import Hedge, Method, Policy, events
-from grpc_steady.decisions.pool import REDIAL_IN_OUTAGE
+from grpc_steady._balancer.pool import REDIAL_IN_OUTAGE
 from tests.simulation.world import Backend, World
 
 PLAIN = Policy(methods={"*/Read*": Method(idempotent=True)})

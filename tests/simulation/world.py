@@ -9,17 +9,18 @@ from random import Random
 from grpc import ChannelConnectivity as State
 from grpc import StatusCode as Code
 
-from grpc_steady import wire
-from grpc_steady.decisions.refresh import RefreshSchedule
-from grpc_steady.engine.call import Call
-from grpc_steady.engine.core import Core
-from grpc_steady.engine.dialer import Dialer
-from grpc_steady.engine.reporter import Reporter
-from grpc_steady.engine.request import Binding
-from grpc_steady.engine.stream import StreamCall
-from grpc_steady.naming.watch import Result
-from grpc_steady.policy.options import settle
-from grpc_steady.status import Status
+from grpc_steady._call.call import Call
+from grpc_steady._call.request import Binding
+from grpc_steady._call.stream import StreamCall
+from grpc_steady._channel.core import Core
+from grpc_steady._channel.dialer import Dialer
+from grpc_steady._policy.options import settle
+from grpc_steady._resolver.endpoint import Endpoint
+from grpc_steady._resolver.refresh import RefreshSchedule
+from grpc_steady._resolver.resolver import Resolution
+from grpc_steady._support import wire
+from grpc_steady._support.reporter import Reporter
+from grpc_steady._support.status import Status
 
 ROUND_TRIP = 0.0004
 OK = Status(Code.OK, "")
@@ -191,6 +192,7 @@ class World:
         self.runs, self.heartbeats = Counter(), 0
         self.options = []
         self._schedule = RefreshSchedule(self.random)
+        self._listener, self._next_lookup, self._trouble_at = None, Timer(None), -math.inf
         settings = settle(policy, None)
         dialer = Dialer(self, settings, None, None)
         self.core = Core(self, settings, dialer, Reporter(self.events.append), lambda: self, Random(seed))
@@ -282,29 +284,41 @@ class World:
     def dial_target(self, address):
         return address
 
-    def watch(self):
+    def resolver(self):
         return self
 
-    def leave(self, listener):
-        pass
+    def subscribe(self, listener, refresh):
+        self._listener, self._refresh = listener, refresh
+        self._poll()
+        if not self.busy:
+            listener(self.latest)
 
-    def poll(self, listener, refresh, trouble_at):
-        due = self._schedule.due(refresh, trouble_at)
-        if self.busy or self.time < due:
-            return math.inf if self.busy else due
-        self._schedule.start(self.time, refresh)
-        self.lookups.append(started := self.time)
+    def unsubscribe(self, listener):
+        self._listener = None
+        self._next_lookup.cancel()
+
+    def look_again(self):
+        self._trouble_at = self.time
+        self._poll()
+
+    def _poll(self):
+        self._next_lookup.cancel()
+        if self.busy or self._listener is None:
+            return
+        due = self._schedule.due(self._refresh, self._trouble_at)
+        if self.time < due:
+            self._next_lookup = self.call_later(due - self.time, self._poll)
+            return
+        self._schedule.start(self.time, self._refresh)
+        self.lookups.append(self.time)
         self.busy = True
+        self.call_later(0.002, self._answer)
 
-        def answer():
-            addresses = tuple(backend.address for backend in self.listed)
-            last_good = self.latest.addresses if self.latest else ()
-            error = None if addresses else "DNS look-up failed: no such name"
-            self.busy, self.latest = (
-                False,
-                Result(addresses or last_good, error, started, self.time - started),
-            )
-            listener()
-
-        self.call_later(0.002, answer)
-        return math.inf
+    def _answer(self):
+        endpoints = tuple(Endpoint((backend.address,)) for backend in self.listed)
+        last_good = self.latest.endpoints if self.latest else ()
+        error = None if endpoints else "DNS look-up failed: no such name"
+        self.busy, self.latest = False, Resolution(endpoints or last_good, error, 0.002)
+        if self._listener:
+            self._listener(self.latest)
+        self._poll()

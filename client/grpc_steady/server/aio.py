@@ -8,10 +8,10 @@ from typing import Any, Protocol
 
 import grpc
 
-from grpc_steady.policy import checks
-from grpc_steady.policy.checks import Duration
-from grpc_steady.server import notice as rules
-from grpc_steady.server.handlers import under_deadline
+from grpc_steady._policy import checks
+from grpc_steady._policy.checks import Duration
+from grpc_steady.server import _notice as rules
+from grpc_steady.server._handlers import under_deadline
 
 
 class Health(Protocol):

@@ -31,7 +31,7 @@ class Client:
     sidecar: Callable[[str], AbstractContextManager[str]] = nullcontext
     """Given the target, yields what to dial."""
 
-    def at(self, target: str) -> "Client":
+    def at(self, target: str) -> Client:
         """This client, dialling `target` in place of the trial's."""
         return dataclasses.replace(self, sidecar=lambda _: nullcontext(target))
 

@@ -13,7 +13,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from grpc_lab.calls import Calls
 from grpc_lab.results import Result, Row
-from grpc_steady.durations import format_duration
+from grpc_steady._support.durations import format_duration
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Their red is kept for failures.
 _SERVER_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#8c7b00"]

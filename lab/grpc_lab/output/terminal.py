@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from grpc_lab.results import Result, Row
-from grpc_steady.durations import format_duration
-from grpc_steady.text import printable
+from grpc_steady._support.durations import format_duration
+from grpc_steady._support.text import printable
 
 LEGEND = (
     "Timelines run left to right. A, B, C: an answer from that server (the case flips on a new connection).\n"
@@ -103,7 +103,7 @@ def _table(result: Result) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = []
     for row, (name, *values) in zip([Row(""), *result.rows], table, strict=True):
-        lines.append("  ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:])]))
+        lines.append("  ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:], strict=False)]))
         for figure in result.sentences:
             if row.shown(figure):
                 text = f"{figure.name}: {row.shown(figure)}"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from grpc_slow import tasks
 from grpc_slow.cli.parser import parse, unknown_variables
 from grpc_slow.settings import Settings, StartError
-from grpc_steady.text import printable
+from grpc_steady._support.text import printable
 
 if TYPE_CHECKING:
     from grpc_slow.serving.server import SlowServer
@@ -28,7 +28,7 @@ def main() -> None:
     run(settings, on_ready=lambda server: _say(server.describe()))
 
 
-def run(settings: Settings, on_ready: Callable[["SlowServer"], None]) -> None:
+def run(settings: Settings, on_ready: Callable[[SlowServer], None]) -> None:
     _log_errors()
     try:
         asyncio.run(_serve(settings, on_ready))
@@ -39,7 +39,7 @@ def run(settings: Settings, on_ready: Callable[["SlowServer"], None]) -> None:
         sys.exit(128 + signal.SIGINT)
 
 
-async def _serve(settings: Settings, on_ready: Callable[["SlowServer"], None]) -> None:
+async def _serve(settings: Settings, on_ready: Callable[[SlowServer], None]) -> None:
     from grpc_slow.serving.server import SlowServer  # --help should not wait for protobuf
 
     signals: asyncio.Queue[None] = asyncio.Queue()

@@ -8,7 +8,7 @@ from grpc_slow import addresses
 from grpc_slow.cli import values
 from grpc_slow.faults import Fault, parse_status
 from grpc_slow.settings import SAME_PORT
-from grpc_steady.durations import parse_duration
+from grpc_steady._support.durations import parse_duration
 
 
 class Kind(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from grpc_slow.cli.flags import FAULT, FLAGS, GROUPS, SWITCH, TIME, Flag, make_fault
 from grpc_slow.settings import Settings
-from grpc_steady.durations import format_duration
+from grpc_steady._support.durations import format_duration
 
 _EXAMPLES = """\
 examples:

@@ -2,7 +2,7 @@
 
 import re
 
-from grpc_steady.durations import parse_duration
+from grpc_steady._support.durations import parse_duration
 
 _BYTES_PER_UNIT = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 _SWITCHES = {"true": True, "yes": True, "on": True, "1": True}

@@ -5,17 +5,17 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import grpc
 
 from grpc_slow.faults import Fault, Faults
 from grpc_slow.limits import BadInput
 from grpc_slow.serving.records import Tally
-from grpc_steady import wire
+from grpc_steady._support import wire
 
-Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
-Handler: TypeAlias = Callable[[Any, Context], Awaitable[Any]]
+type Context = "grpc.aio.ServicerContext[Any, Any]"
+type Handler = Callable[[Any, Context], Awaitable[Any]]
 
 _RETRY_HEADERS = (wire.PREVIOUS_ATTEMPTS_HEADER, "grpc-previous-rpc-attempts")
 
@@ -44,7 +44,7 @@ class Gate:
             except BadInput as error:
                 await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
             # A write fails with InternalError if the caller has left and grpcio has yet to cancel the task.
-            except (asyncio.CancelledError, grpc.aio.InternalError):
+            except asyncio.CancelledError, grpc.aio.InternalError:
                 tally.cancelled += 1
                 raise
             finally:

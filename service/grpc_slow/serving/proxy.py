@@ -14,7 +14,7 @@ from grpc_slow.serving import standard
 from grpc_slow.serving.calls import Call, Gate
 from grpc_slow.serving.endless import EndlessCalls
 from grpc_slow.serving.upstream import Upstream, UpstreamCall
-from grpc_steady import wire
+from grpc_steady._support import wire
 
 _NEVER_FAULTY = (*(f"/{name}/" for name in (standard.HEALTH, *standard.REFLECTION)), wire.HEARTBEAT_METHOD)
 

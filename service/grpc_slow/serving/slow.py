@@ -31,7 +31,7 @@ Request = (
 AnyRequest = TypeVar("AnyRequest", bound=Request)
 
 
-def _parse(kind: type[AnyRequest], data: bytes) -> AnyRequest:
+def _parse[AnyRequest: Request](kind: type[AnyRequest], data: bytes) -> AnyRequest:
     """Left to grpcio, a corrupt request would be UNKNOWN, with a traceback in the log."""
     request = kind()
     try:

@@ -44,7 +44,7 @@ def _certificates(flag: str, path: Path) -> bytes:
     pem = _read(flag, path)
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem.decode())
-    except (ssl.SSLError, ValueError):
+    except ssl.SSLError, ValueError:
         raise StartError(f"{flag}: {path} holds no valid PEM certificate") from None
     return pem
 

@@ -140,7 +140,7 @@ class UpstreamCall:
         )
 
 
-def _at_once(ready: Awaitable[T]) -> T:
+def _at_once[T](ready: Awaitable[T]) -> T:
     """Return the result of something that has no need to wait, without letting the loop run."""
     try:
         next(ready.__await__())

@@ -144,7 +144,7 @@ class DnsServer(Part):
             query = dns.message.from_wire(packet)
             (question,) = query.question
             reply = dns.message.make_response(query, recursion_available=True)
-        except (dns.exception.DNSException, ValueError):
+        except dns.exception.DNSException, ValueError:
             return [], 0
         name = question.name.to_text(omit_final_dot=True).lower()
         self._queries.append(Query(time.monotonic(), name, question.rdtype.name, transport))

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from grpc_slow.limits import MAX_SECONDS, within
-from grpc_steady.durations import parse_duration
+from grpc_steady._support.durations import parse_duration
 
 Duration = float | str | timedelta
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def wait_for(condition: Callable[[], T], timeout: float = 10, *, what: str = "") -> T:
+def wait_for[T](condition: Callable[[], T], timeout: float = 10, *, what: str = "") -> T:
     """Call `condition` until it returns something true, and return that. Raises `TimeoutError`."""
     pauses = _pauses(condition, time.monotonic() + timeout, timeout, what)
     while not (result := condition()):
@@ -17,7 +17,7 @@ def wait_for(condition: Callable[[], T], timeout: float = 10, *, what: str = "")
     return result
 
 
-async def async_wait_for(
+async def async_wait_for[T](
     condition: Callable[[], T | Awaitable[T]], timeout: float = 10, *, what: str = ""
 ) -> T:
     """`wait_for` that lets the event loop run. `condition` may be async."""

@@ -1,0 +1,1 @@
+"""One call and its attempts: deadline, retry, hedge and resume."""

@@ -1,0 +1,1 @@
+"""Joins a resolver, a balancer and the calls, and does their background work."""

@@ -1,0 +1,1 @@
+"""Policies, service configs and options, checked and merged into one frozen value."""

@@ -1,0 +1,156 @@
+"""The settings of one method, and how patterns select them."""
+
+import enum
+import re
+import sys
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, fields
+from fnmatch import fnmatchcase
+from types import NoneType
+from typing import Any
+
+import grpc
+
+from grpc_steady._policy import checks
+from grpc_steady._policy.checks import Duration
+
+MAX_ATTEMPTS = 100
+
+_PATTERN = re.compile(r"[\w.*-]+/[\w.*-]+|[\w.-]*\*[\w.*-]*")
+
+
+class Unset(enum.Enum):
+    """A field that a `Method` leaves to less specific patterns, or to the default."""
+
+    UNSET = "unset"
+
+
+UNSET = Unset.UNSET
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retry:
+    """When a failed call is sent again, and after how long."""
+
+    max_attempts: int = 4
+    codes: Collection[grpc.StatusCode | str | int] = frozenset({grpc.StatusCode.UNAVAILABLE})
+    initial_backoff: Duration = 0.05
+    max_backoff: Duration = 1.0
+    multiplier: float = 2.0
+    jitter: float = 0.2
+    non_idempotent: bool = False
+    """Also repeat writes that may have run, as a service config's `retryPolicy` does."""
+
+    def __post_init__(self) -> None:
+        checks.count("Retry.max_attempts", self.max_attempts, most=MAX_ATTEMPTS)
+        vars(self)["codes"] = checks.status_codes("Retry.codes", self.codes)
+        for name in ("initial_backoff", "max_backoff"):
+            vars(self)[name] = checks.duration(f"Retry.{name}", getattr(self, name), least=0)
+        checks.number("Retry.multiplier", self.multiplier, least=0.001, most=1000)
+        checks.number("Retry.jitter", self.jitter, most=1)
+        checks.instance("Retry.non_idempotent", self.non_idempotent, bool)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hedge:
+    """Send a slow call again without giving up on it. With no `delay`, it is learnt per method."""
+
+    delay: Duration | None = None
+    max_attempts: int = 2
+    non_fatal_codes: Collection[grpc.StatusCode | str | int] = frozenset()
+    """Codes that start the next hedge at once, as in a service config's `hedgingPolicy`."""
+
+    def __post_init__(self) -> None:
+        if self.delay is not None:
+            vars(self)["delay"] = checks.duration("Hedge.delay", self.delay, least=0)
+        checks.count("Hedge.max_attempts", self.max_attempts, least=2, most=MAX_ATTEMPTS)
+        vars(self)["non_fatal_codes"] = checks.status_codes("Hedge.non_fatal_codes", self.non_fatal_codes)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Method:
+    """Settings for the methods that a pattern matches. A field that is left out is inherited."""
+
+    idempotent: bool | Unset | None = UNSET
+    """None reads `idempotency_level` from the .proto, which is the default."""
+    default_timeout: Duration | Unset | None = UNSET
+    max_timeout: Duration | Unset | None = UNSET
+    attempt_timeout: Duration | Unset | None = UNSET
+    retry: Retry | Unset | None = UNSET
+    hedge: Hedge | Unset | None = UNSET
+    message_timeout: Duration | Unset | None = UNSET
+    resume: Callable[[Any, Any], Any] | Unset | None = UNSET
+    wait_for_ready: bool | Unset | None = UNSET
+
+    def __post_init__(self) -> None:
+        kinds = {"idempotent": bool, "wait_for_ready": bool, "retry": Retry, "hedge": Hedge}
+        for name, value in self.given().items():
+            if name in kinds:
+                checks.instance(f"Method.{name}", value, kinds[name], NoneType)
+            elif name == "resume":
+                if not (value is None or callable(value)):
+                    raise TypeError(f"Method.resume must be a function or None, not {value!r}")
+            elif value is not None:
+                vars(self)[name] = checks.duration(f"Method.{name}", value)
+        if self.idempotent is False and isinstance(self.hedge, Hedge):
+            raise ValueError("Method.hedge runs a call twice, so it cannot go with idempotent=False")
+
+    def given(self) -> dict[str, Any]:
+        """The fields that are set."""
+        return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not UNSET}
+
+    def __repr__(self) -> str:
+        return f"Method({', '.join(f'{name}={value!r}' for name, value in self.given().items())})"
+
+
+DEFAULTS = Method(
+    idempotent=None,
+    default_timeout=30.0,
+    max_timeout=None,
+    attempt_timeout=None,
+    retry=Retry(),
+    hedge=None,
+    message_timeout=None,
+    resume=None,
+    wait_for_ready=None,
+)
+
+
+def check_pattern(field: str, pattern: object) -> str:
+    if not isinstance(pattern, str) or not _PATTERN.fullmatch(pattern.removeprefix("/")):
+        raise ValueError(f'{field}: {pattern!r} must look like "pkg.Service/Method" or "pkg.Service/*"')
+    return pattern.removeprefix("/")
+
+
+def matching(methods: Mapping[str, Method], name: str) -> list[tuple[str, Method]]:
+    """The entries that apply to `name`: those with fewer literal characters first, an exact name last."""
+    matches = [(pattern, method) for pattern, method in methods.items() if fnmatchcase(name, pattern)]
+    return sorted(matches, key=lambda match: ("*" not in match[0], len(match[0].replace("*", ""))))
+
+
+def effective(methods: Mapping[str, Method], name: str, *, streaming: bool) -> Method:
+    """Merge the defaults and all that matches `name` into a `Method` with every field set."""
+    given: dict[str, Any] = {}
+    for _, method in matching(methods, name):
+        given |= method.given()
+    if streaming or given.get("max_timeout") is not None:
+        given.setdefault("default_timeout", None)
+    merged = DEFAULTS.given() | given
+    if merged["idempotent"] is None:
+        merged["idempotent"] = _declared_idempotent(name)
+    if streaming or not merged["idempotent"]:
+        merged["hedge"] = None
+    return Method(**merged)
+
+
+def _declared_idempotent(name: str) -> bool:
+    # A program that has not loaded protobuf has no .proto to ask.
+    pools = sys.modules.get("google.protobuf.descriptor_pool")
+    if pools is None:
+        return False
+    service, _, method = name.partition("/")
+    try:
+        descriptor = pools.Default().FindServiceByName(service).methods_by_name[method]
+    except KeyError:
+        return False
+    return bool(descriptor.GetOptions().idempotency_level)

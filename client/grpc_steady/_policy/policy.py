@@ -1,0 +1,170 @@
+"""The settings of a channel."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType, NoneType
+from typing import Any, Literal, get_args
+
+from grpc_steady._policy import checks
+from grpc_steady._policy.checks import Duration
+from grpc_steady._policy.method import Method, check_pattern, effective
+
+Balance = Literal["fastest", "round_robin", "first"]
+
+MAX_CONNECTIONS_PER_ADDRESS = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class Keepalive:
+    """HTTP/2 pings. An untouched server ends a connection that pings more often than every 300 s."""
+
+    interval: Duration = 305.0
+    timeout: Duration = 20.0
+    without_calls: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("interval", "timeout"):
+            vars(self)[name] = checks.duration(f"Keepalive.{name}", getattr(self, name))
+        checks.instance("Keepalive.without_calls", self.without_calls, bool)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Heartbeat:
+    """A tiny call to a connection that has gone quiet. With no answer in `timeout`, it is taken out."""
+
+    timeout: Duration = 1.0
+
+    def __post_init__(self) -> None:
+        vars(self)["timeout"] = checks.duration("Heartbeat.timeout", self.timeout)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """Extra attempts: each call earns `ratio` of one, and at most `burst` are saved up."""
+
+    ratio: float = 0.15
+    burst: int = 10
+
+    def __post_init__(self) -> None:
+        checks.number("Budget.ratio", self.ratio, most=100)
+        checks.count("Budget.burst", self.burst)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Throttle:
+    """A service config's `retryThrottling` (gRFC A6), in place of a `Budget`."""
+
+    max_tokens: float
+    token_ratio: float
+
+    def __post_init__(self) -> None:
+        checks.number("Throttle.max_tokens", self.max_tokens, least=0.001, most=1000)
+        checks.number("Throttle.token_ratio", self.token_ratio, least=0.001)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SizeLimits:
+    """The largest messages, in bytes. They can only lower the channel's own limits."""
+
+    request: int | None = None
+    response: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("request", "response"):
+            if getattr(self, name) is not None:
+                checks.count(f"SizeLimits.{name}", getattr(self, name), least=0, most=2**32 - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """How a channel behaves. Durations are seconds or `timedelta`, and None turns a thing off."""
+
+    connection_lifetime: Duration | None = 300.0
+    idle_timeout: Duration | None = 100.0
+    dns_refresh: Duration | None = 10.0
+    connections_per_address: int = 1
+    max_connections_per_address: int = 8
+    max_addresses: int | None = 32
+    connect_timeout: Duration | None = 10.0
+    outage_wait: Duration | None = 2.0
+    keepalive: Keepalive | None = Keepalive()
+    heartbeat: Heartbeat | bool | None = Heartbeat()
+    health_service: str | None = None
+    balance: Balance = "fastest"
+    shuffle_addresses: bool = False
+    retry_budget: Budget | Throttle | None = Budget()
+    hedge_budget: Budget | None = Budget(ratio=0.05)
+    methods: Mapping[str, Method] = field(default_factory=dict, hash=False)
+    size_limits: Mapping[str, SizeLimits] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        least = dict(connection_lifetime=0.001, idle_timeout=0.001, dns_refresh=0.01, outage_wait=0)  # noqa: C408
+        for name in (*least, "connect_timeout"):
+            if (value := getattr(self, name)) is not None:
+                vars(self)[name] = checks.duration(f"Policy.{name}", value, least=least.get(name, 0.001))
+        self._check_counts()
+        if isinstance(self.heartbeat, bool):
+            vars(self)["heartbeat"] = Heartbeat() if self.heartbeat else None
+        checks.instance("Policy.keepalive", self.keepalive, Keepalive, NoneType)
+        checks.instance("Policy.heartbeat", self.heartbeat, Heartbeat, NoneType)
+        checks.instance("Policy.health_service", self.health_service, str, NoneType)
+        checks.instance("Policy.shuffle_addresses", self.shuffle_addresses, bool)
+        checks.instance("Policy.retry_budget", self.retry_budget, Budget, Throttle, NoneType)
+        checks.instance("Policy.hedge_budget", self.hedge_budget, Budget, NoneType)
+        if self.balance not in get_args(Balance):
+            raise ValueError(f"Policy.balance must be one of {get_args(Balance)}, not {self.balance!r}")
+        self._freeze_patterns("methods", Method)
+        self._freeze_patterns("size_limits", SizeLimits)
+        for pattern in self.size_limits:
+            if "*" in pattern.removesuffix("/*") and pattern != "*":
+                raise ValueError(f"Policy.size_limits: {pattern!r} must be a method, a whole service or *")
+
+    def _check_counts(self) -> None:
+        for name in ("connections_per_address", "max_connections_per_address"):
+            checks.count(f"Policy.{name}", getattr(self, name), most=MAX_CONNECTIONS_PER_ADDRESS)
+        if self.connections_per_address > self.max_connections_per_address:
+            raise ValueError(
+                f"Policy.connections_per_address ({self.connections_per_address}) is more than "
+                f"max_connections_per_address ({self.max_connections_per_address}): raise that too"
+            )
+        if self.max_addresses is not None:
+            checks.count("Policy.max_addresses", self.max_addresses)
+
+    def _freeze_patterns(self, name: str, kind: type) -> None:
+        checks.instance(f"Policy.{name}", getattr(self, name), Mapping)
+        entries = {}
+        for pattern, value in getattr(self, name).items():
+            checks.instance(f"Policy.{name}[{pattern!r}]", value, kind)
+            key = check_pattern(f"Policy.{name}", pattern)
+            if key in entries:
+                raise ValueError(f"Policy.{name} has {key!r} twice")
+            entries[key] = value
+        vars(self)[name] = MappingProxyType(entries)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Read-only mappings cannot be pickled, and worker processes are handed policies.
+        plain = {"methods": dict(self.methods), "size_limits": dict(self.size_limits)}
+        return _rebuild, (vars(self) | plain,)
+
+    def for_method(self, name: str, *, streaming: bool = False) -> Method:
+        """The settings in force for `"pkg.Service/Method"`, with every field filled in."""
+        return effective(self.methods, name.removeprefix("/"), streaming=streaming)
+
+    @classmethod
+    def from_service_config(cls, config: str | bytes | Mapping[str, Any], **fields: Any) -> Policy:
+        """Read a standard gRPC service config. `fields` set what it has no words for."""
+        from grpc_steady._policy.service_config import apply_service_config  # it builds on this module
+
+        return apply_service_config(cls(**fields), config)
+
+    @classmethod
+    def behind_mesh(cls, **fields: Any) -> Policy:
+        """Leave balancing, retries and liveness to a proxy. Deadlines and connection upkeep stay."""
+        plain: dict[str, Any] = {"balance": "first", "heartbeat": None}
+        methods = dict(fields.pop("methods", {}))
+        methods["*"] = Method(**{"retry": None} | methods.get("*", Method()).given())
+        return cls(**plain | fields, methods=methods)
+
+
+def _rebuild(fields: dict[str, Any]) -> Policy:
+    return Policy(**fields)

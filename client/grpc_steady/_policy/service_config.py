@@ -1,0 +1,194 @@
+"""Turns a standard gRPC service config into policy settings, with the meaning that gRFC A6 gives it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from grpc_steady._policy import checks
+from grpc_steady._policy.json_fields import Fields, load
+from grpc_steady._policy.merge import with_field, with_methods
+from grpc_steady._policy.method import DEFAULTS, Hedge, Retry, check_pattern
+from grpc_steady._policy.policy import MAX_CONNECTIONS_PER_ADDRESS, Balance, Policy, SizeLimits, Throttle
+
+BALANCERS: dict[str, Balance] = {"pick_first": "first", "round_robin": "round_robin"}
+
+_STANDARD_MAX_ATTEMPTS = 5
+_SIZES = {"maxRequestMessageBytes": "request", "maxResponseMessageBytes": "response"}
+_TOP_LEVEL = (
+    "methodConfig",
+    "retryThrottling",
+    "loadBalancingConfig",
+    "loadBalancingPolicy",
+    "healthCheckConfig",
+    "connectionScaling",
+)
+
+
+def apply_service_config(policy: Policy, config: str | bytes | Mapping[str, Any]) -> Policy:
+    try:
+        top = Fields("", load(config), *_TOP_LEVEL)
+        for source, name, value in _channel_settings(top):
+            policy = with_field(policy, name, value, source)
+        if "methodConfig" in top:
+            methods, sizes = _method_configs(top)
+            policy = with_methods(policy, methods, "methodConfig")
+            if any(limits != SizeLimits() for limits in sizes.values()):
+                policy = with_field(policy, "size_limits", sizes, "methodConfig")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"invalid service config: {error}") from None
+    return policy
+
+
+def balancer(field: str, name: str) -> Balance:
+    if name.lower() not in BALANCERS:
+        raise ValueError(
+            f"{field} must name {' or '.join(BALANCERS)}, not {name!r:.80}; "
+            "leave it out to balance by latency and load"
+        )
+    return BALANCERS[name.lower()]
+
+
+def _channel_settings(top: Fields) -> Iterator[tuple[str, str, Any]]:
+    if "loadBalancingConfig" in top:
+        yield from _load_balancing(top)
+    elif "loadBalancingPolicy" in top:
+        yield (
+            "loadBalancingPolicy",
+            "balance",
+            balancer("loadBalancingPolicy", top.text("loadBalancingPolicy")),
+        )
+    if "retryThrottling" in top:
+        fields = top.child("retryThrottling", "maxTokens", "tokenRatio")
+        tokens = checks.number(fields.path("maxTokens"), fields.number("maxTokens"), least=0.001, most=1000)
+        ratio = checks.number(fields.path("tokenRatio"), fields.number("tokenRatio"), least=0.001)
+        yield "retryThrottling", "retry_budget", Throttle(max_tokens=tokens, token_ratio=ratio)
+    if "healthCheckConfig" in top:
+        fields = top.child("healthCheckConfig", "serviceName")
+        if "serviceName" in fields:
+            yield "healthCheckConfig", "health_service", fields.text("serviceName")
+    if "connectionScaling" in top:
+        name = "maxConnectionsPerSubchannel"
+        fields = top.child("connectionScaling", name)
+        most = checks.count(fields.path(name), fields.number(name), most=MAX_CONNECTIONS_PER_ADDRESS)
+        yield fields.path(name), "max_connections_per_address", most
+
+
+def _load_balancing(top: Fields) -> Iterator[tuple[str, str, Any]]:
+    offered = []
+    for path, entry in top.items("loadBalancingConfig"):
+        if not isinstance(entry, Mapping) or len(entry) != 1:
+            raise ValueError(f'{path} must have one key, like {{"round_robin": {{}}}}')
+        offered += [(path, str(name), settings) for name, settings in entry.items()]
+    if not offered:
+        raise ValueError("loadBalancingConfig is empty")
+    # The first entry that a client supports is the one that counts.
+    path, name, settings = next((entry for entry in offered if entry[1].lower() in BALANCERS), offered[0])
+    balance = balancer(path, name)
+    yield path, "balance", balance
+    fields = Fields(f"{path}.{name}", settings, *(["shuffleAddressList"] if balance == "first" else []))
+    if "shuffleAddressList" in fields:
+        checks.instance(fields.path("shuffleAddressList"), fields["shuffleAddressList"], bool)
+        yield path, "shuffle_addresses", fields["shuffleAddressList"]
+
+
+def _method_configs(top: Fields) -> tuple[dict[str, dict[str, Any]], dict[str, SizeLimits]]:
+    stated: dict[str, dict[str, Any]] = {}
+    sizes = {}
+    for path, value in top.items("methodConfig"):
+        entry = Fields(
+            path, value, "name", "timeout", "waitForReady", "retryPolicy", "hedgingPolicy", *_SIZES
+        )
+        settings = _method_settings(entry)
+        limits = {
+            side: checks.count(entry.path(name), entry.number(name), least=0, most=2**32 - 1)
+            for name, side in _SIZES.items()
+            if name in entry
+        }
+        for pattern in _patterns(entry):
+            if pattern in stated:
+                raise ValueError(f"{path}.name repeats {pattern!r}")
+            stated[pattern], sizes[pattern] = settings, SizeLimits(**limits)
+    # Only one entry applies to a method, whereas patterns merge: undo what a wider entry would pass on.
+    defaults = DEFAULTS.given()
+    methods = {}
+    for pattern, settings in stated.items():
+        wider = stated.get("*", {}) | stated.get(pattern.partition("/")[0] + "/*", {})
+        methods[pattern] = {name: defaults[name] for name in wider} | settings
+    return methods, sizes
+
+
+def _patterns(entry: Fields) -> Iterator[str]:
+    if not entry.items("name"):
+        raise ValueError(f"{entry.path('name')} is empty and matches nothing: use [{{}}] for all methods")
+    for path, value in entry.items("name"):
+        name = Fields(path, value, "service", "method")
+        service, method = name.text("service"), name.text("method")
+        if method and not service:
+            raise ValueError(f"{path} has a method but no service")
+        if "*" in service + method:
+            raise ValueError(f"{path} cannot hold *: leave a field out to match everything")
+        yield check_pattern(path, f"{service}/{method or '*'}") if service else "*"
+
+
+def _method_settings(entry: Fields) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    if "timeout" in entry:
+        settings.update(max_timeout=_timeout(entry))
+    if "waitForReady" in entry:
+        checks.instance(entry.path("waitForReady"), entry["waitForReady"], bool)
+        settings.update(wait_for_ready=entry["waitForReady"])
+    if "retryPolicy" in entry and "hedgingPolicy" in entry:
+        raise ValueError(f"{entry.path('retryPolicy')} and hedgingPolicy exclude each other")
+    if "retryPolicy" in entry:
+        settings.update(_retry_policy(entry))
+    if "hedgingPolicy" in entry:
+        settings.update(idempotent=True, hedge=_hedging_policy(entry), retry=None)
+    return settings
+
+
+def _timeout(entry: Fields) -> float | None:
+    # grpcio reads zero as none.
+    timeout = entry.duration("timeout")
+    return checks.duration(entry.path("timeout"), timeout) if timeout else None
+
+
+def _retry_policy(entry: Fields) -> dict[str, Any]:
+    codes, per_attempt = "retryableStatusCodes", "perAttemptRecvTimeout"
+    fields = entry.child(
+        "retryPolicy", "maxAttempts", "initialBackoff", "maxBackoff", "backoffMultiplier", codes, per_attempt
+    )
+    retry = Retry(
+        max_attempts=_max_attempts(fields),
+        codes=checks.status_codes(fields.path(codes), fields[codes]),
+        initial_backoff=_positive_duration(fields, "initialBackoff"),
+        max_backoff=_positive_duration(fields, "maxBackoff"),
+        multiplier=checks.number(
+            fields.path("backoffMultiplier"), fields.number("backoffMultiplier"), least=0.001, most=1000
+        ),
+        non_idempotent=True,
+    )
+    if per_attempt in fields:
+        return {"retry": retry, "attempt_timeout": _positive_duration(fields, per_attempt)}
+    if not retry.codes:
+        raise ValueError(f"{fields.path(codes)} is empty")
+    return {"retry": retry}
+
+
+def _hedging_policy(entry: Fields) -> Hedge:
+    codes = "nonFatalStatusCodes"
+    fields = entry.child("hedgingPolicy", "maxAttempts", "hedgingDelay", codes)
+    return Hedge(
+        max_attempts=_max_attempts(fields),
+        delay=fields.duration("hedgingDelay") if "hedgingDelay" in fields else 0,
+        non_fatal_codes=checks.status_codes(fields.path(codes), fields[codes]) if codes in fields else (),
+    )
+
+
+def _max_attempts(fields: Fields) -> int:
+    return min(
+        checks.count(fields.path("maxAttempts"), fields.number("maxAttempts"), least=2),
+        _STANDARD_MAX_ATTEMPTS,
+    )
+
+
+def _positive_duration(fields: Fields, name: str) -> float:
+    return checks.duration(fields.path(name), fields.duration(name), least=1e-9)

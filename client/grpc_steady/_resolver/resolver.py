@@ -1,0 +1,91 @@
+"""What every resolver is: a source that pushes lists of endpoints to the channels that listen."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from grpc_steady._resolver.endpoint import Endpoint
+
+
+class Resolution(NamedTuple):
+    """After an `error`, `endpoints` are the last good ones."""
+
+    endpoints: tuple[Endpoint, ...]
+    error: str | None = None
+    duration: float = 0.0
+
+
+type Listener = Callable[[Resolution], None]
+"""A bound method. It is called on any thread, perhaps under the resolver's lock, and never blocks."""
+
+
+class Resolver:
+    """A subclass calls `publish`, and overrides `listeners_changed` to work only while someone listens."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.latest: Resolution | None = None
+        # Weak, because a channel whose event loop has ended never leaves.
+        self._listeners: dict[weakref.WeakMethod[Listener], float] = {}
+
+    def subscribe(self, listener: Listener, refresh: float) -> None:
+        """`refresh` is the channel's `dns_refresh`. Subscribing again changes it."""
+        with self.lock:
+            self._listeners[weakref.WeakMethod(listener)] = refresh
+            self.greet(listener)
+            self.listeners_changed()
+
+    def unsubscribe(self, listener: Listener) -> None:
+        with self.lock:
+            self._listeners.pop(weakref.WeakMethod(listener), None)
+            self.listeners_changed()
+
+    def look_again(self) -> None:
+        """A hint that the endpoints may be out of date. It can come at any rate."""
+
+    def greet(self, listener: Listener) -> None:
+        """Give a new listener what is known. Has the lock."""
+        if self.latest is not None:
+            listener(self.latest)
+
+    def listeners_changed(self) -> None:
+        """Has the lock."""
+
+    def refreshes(self) -> list[float]:
+        """One for each listener. Needs the lock."""
+        self._listeners = {weak: refresh for weak, refresh in self._listeners.items() if weak()}
+        return list(self._listeners.values())
+
+    def publish(self, resolution: Resolution) -> None:
+        with self.lock:
+            self.latest = resolution
+            for weak in list(self._listeners):
+                if listener := weak():
+                    listener(resolution)
+
+
+class Fixed(Resolver):
+    def __init__(self, endpoints: tuple[Endpoint, ...]) -> None:
+        super().__init__()
+        self.latest = Resolution(endpoints)
+
+
+_shared: weakref.WeakValueDictionary[Hashable, Resolver] = weakref.WeakValueDictionary()
+_shared_lock = threading.RLock()
+
+
+def shared(key: Hashable, make: Callable[[], Resolver]) -> Resolver:
+    """The one resolver for all the channels of this process that ask with the same key."""
+    with _shared_lock:
+        return _shared.get(key) or _shared.setdefault(key, make())
+
+
+def _forget_in_child() -> None:
+    global _shared, _shared_lock
+    _shared, _shared_lock = weakref.WeakValueDictionary(), threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_in_child)

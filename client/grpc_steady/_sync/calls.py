@@ -1,0 +1,204 @@
+"""How the engine's calls start grpcio calls on threads, and how a thread waits for one."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextvars import copy_context
+from functools import partial
+from typing import Any, cast
+
+import grpc
+
+from grpc_steady._call.attempt import Attempt
+from grpc_steady._call.call import Call
+from grpc_steady._call.replay import ReplayBuffer
+from grpc_steady._call.request import Metadata
+from grpc_steady._call.stream import StreamCall
+from grpc_steady._support import grpcio_internals
+from grpc_steady._support.reporter import logger
+from grpc_steady._support.status import CANNOT_ITERATE, EXPIRED, Status
+from grpc_steady._sync.runtime import ThreadRuntime
+
+END = object()
+_SIGNAL_POLL = 0.1
+_OVERTIME = 0.1
+_START_WAIT = 1.0
+
+
+def wait(call: Call, version: int, timeout: float = -1) -> None:
+    """Block until the call changes from `version`, or the time is up. It may also return early."""
+    # A signal that comes just before the wait does not end it, so the thread that handles them looks up.
+    if not 0 <= timeout < _SIGNAL_POLL and threading.get_ident() == threading.main_thread().ident:
+        timeout = _SIGNAL_POLL
+    signal = threading.Lock()
+    signal.acquire()
+    wake = signal.release
+    if call.watch(version, wake) and not signal.acquire(timeout=timeout):
+        call.unwatch(wake)
+
+
+class InlineAttempt:
+    """A blocking grpcio call that the waiting caller makes on its own thread, and that others can cancel.
+
+    A future would cost a thread, and would never finish for a caller inside another future's callback.
+    """
+
+    def __init__(self, call: SyncCall, multicallable: Any, arguments: tuple[Any, ...]) -> None:
+        self.cancel = grpcio_internals.Interrupter(multicallable).cancel
+        self._call, self._multicallable, self._arguments = call, multicallable, arguments
+
+    def add_done_callback(self, callback: Callable[[Any], None]) -> None:
+        self._call.chores.append(partial(self._run, callback))
+
+    def _run(self, callback: Callable[[Any], None]) -> None:
+        try:
+            _, self.finished = self._multicallable.with_call(*self._arguments)
+        except grpc.RpcError as error:
+            self.finished = error.with_traceback(None)
+        except ValueError:
+            # Its link closes once an attempt has been given up.
+            if not self._call.settled:
+                raise
+            return
+        del self._call
+        callback(self.finished)
+
+
+class SyncCall(Call):
+    blocking = False
+    chores: list[Callable[[], None]]
+    _outcome: Any = None
+
+    def _open(self, attempt: Attempt, timeout: float | None, metadata: Metadata | None) -> Any:
+        link, binding = attempt.connection.link, self.binding
+        arguments = (self._requests_for(attempt), timeout, metadata, self.credentials, None, self.compression)
+        if self.blocking and attempt.kind != "hedge":
+            return InlineAttempt(self, link.new_multicallable(binding), arguments)
+        multicallable = link.multicallables.get(binding.key) or link.multicallable(binding)
+        return multicallable(*arguments) if self.route.streams_responses else multicallable.future(*arguments)
+
+    def _requests_for(self, attempt: Attempt) -> Any:
+        return self.payload
+
+    def _failure_of(self, raw: Any) -> Status | None:
+        return grpcio_internals.sync_failure(raw)
+
+    def _call_back(self, callbacks: tuple[Callable[[], object], ...]) -> None:
+        runtime = cast(ThreadRuntime, self.core.runtime)
+        if runtime.timers.is_current:
+            runtime.callbacks.call_later(0, partial(super()._call_back, callbacks))
+        else:
+            super()._call_back(callbacks)
+
+    def outcome(self, timeout: float | None = None) -> Any:
+        """Wait for the finished grpcio call, or the error in its place."""
+        ends = None if timeout is None else self.core.now() + timeout
+        while True:
+            version = self.version
+            if self.done:
+                break
+            if ends is None:
+                wait(self, version)
+            elif (left := ends - self.core.now()) > 0:
+                wait(self, version, min(left, threading.TIMEOUT_MAX))
+            else:
+                raise grpc.FutureTimeoutError
+        if self.failure is None:
+            assert self.current is not None
+            raw = self.current.raw
+            return raw.finished if type(raw) is InlineAttempt else raw
+        if self._outcome is None:
+            self._outcome = grpcio_internals.sync_error(self.failure)
+        return self._outcome
+
+    def block(self, begin: Callable[[], None]) -> tuple[Any, Any]:
+        """Run the call on this thread, and return what `with_call` returns."""
+        self.blocking, self.chores = True, []
+        try:
+            begin()
+            while True:
+                version = self.version
+                if self.done:
+                    break
+                if self.chores:
+                    self.chores.pop(0)()
+                elif (left := self.deadline + _OVERTIME - self.core.now()) > 0 or self.settled:
+                    wait(self, version, min(left, threading.TIMEOUT_MAX) if left > 0 else -1)
+                elif not self._live:
+                    self.launch()
+                    wait(self, version, _OVERTIME)
+                else:
+                    # A hedge ends on grpcio's callback thread, and that may be the one that waits here.
+                    self.abort(EXPIRED)
+        except BaseException:
+            self.cancel()
+            raise
+        finished = self.outcome()
+        if finished.code() is grpc.StatusCode.OK:
+            return finished.result(), finished
+        raise grpcio_internals.sync_error(self.failure or grpcio_internals.sync_status(finished))
+
+
+class SyncStreamCall(SyncCall, StreamCall):
+    def stream_from(self, source: Iterator[Any]) -> None:
+        self.requests, self._source, self._pulling = ReplayBuffer(), source, threading.Lock()
+        self._context = copy_context()
+
+    def _requests_for(self, attempt: Attempt) -> Any:
+        return self.payload if self.requests is None else self._feed(attempt)
+
+    def _feed(self, attempt: Attempt) -> Iterator[bytes]:
+        """Runs on the thread that grpcio starts for an attempt's requests."""
+        requests = self.requests
+        assert requests is not None
+        while attempt.code is None:
+            self._pull(attempt, requests)
+            payload = self.next_request(attempt)
+            if payload is not None:
+                yield payload
+            elif self.has_sent_all(attempt):
+                return
+        # Returning half-closes, so first make sure that the server sees a cancel.
+        version = self.version
+        if attempt.raw is None:
+            wait(self, version, _START_WAIT)
+        if attempt.raw is None:
+            raise RuntimeError("the call was given up while it started")  # grpcio then cancels it
+        attempt.raw.cancel()
+
+    def _pull(self, attempt: Attempt, requests: ReplayBuffer) -> None:
+        if requests.unsent:
+            return
+        # An earlier attempt's thread may still be inside the caller's iterator. What it gets is kept for us.
+        with self._pulling:
+            if requests.unsent or requests.finished or attempt.code is not None:
+                return
+            try:
+                self.add_request(self._context.run(next, self._source))
+            except StopIteration:
+                requests.finished = True
+            except Exception:
+                logger.exception(CANNOT_ITERATE.details)
+                self.abort(CANNOT_ITERATE)
+
+    def read(self) -> Any:
+        """The next response, or END."""
+        while True:
+            version, attempt = self.version, self.current
+            if self.route.times_silence:
+                self.reading_since = min(self.reading_since, self.core.now())
+            if attempt is not None and attempt.raw is not None and self.failure is None:
+                try:
+                    response = next(attempt.raw)
+                except StopIteration, grpc.RpcError:
+                    self.reader_saw_end(attempt)
+                else:
+                    if self.accept(attempt, response):
+                        return response
+            if self.done and (attempt is self.current or self.failure):
+                return END
+            wait(self, version)
+
+    def reader_saw_end(self, attempt: Attempt | None) -> None:
+        assert attempt is not None
+        # After a response that it cannot parse, grpcio calls back only once the server has finished.
+        self._raw_ended(attempt, attempt.raw)

@@ -1,0 +1,120 @@
+"""What callers hold: grpcio's future and response iterator, over a call that may have many attempts."""
+
+from collections.abc import Callable
+from functools import partial
+from types import TracebackType
+from typing import Any
+
+import grpc
+
+from grpc_steady._support.status import COLLECTED
+from grpc_steady._sync.calls import END, SyncCall, SyncStreamCall, wait
+
+
+class Future(grpc.RpcError, grpc.Call, grpc.Future):  # type: ignore[type-arg, misc, unused-ignore]
+    def __init__(self, call: SyncCall) -> None:
+        self._call = call
+
+    def is_active(self) -> bool:
+        return not self._call.done
+
+    running = is_active
+
+    def done(self) -> bool:
+        return self._call.done
+
+    def time_remaining(self) -> Any:
+        return self._call.time_remaining()
+
+    def cancel(self) -> bool:
+        return self._call.cancel()
+
+    def cancelled(self) -> bool:
+        return self._call.cancelled
+
+    def add_callback(self, callback: Callable[[], None]) -> bool:
+        return self._call.when_done(callback)
+
+    def add_done_callback(self, fn: Callable[[Any], None]) -> None:
+        if not self._call.when_done(partial(fn, self)):
+            fn(self)
+
+    def initial_metadata(self) -> Any:
+        call = self._call
+        while not call.route.unary:
+            version, attempt = call.version, call.current
+            if call.done:
+                break
+            if attempt is not None and attempt.raw is not None:
+                metadata = attempt.raw.initial_metadata()
+                if metadata or not attempt.raw.done():
+                    return metadata
+            wait(call, version)
+        finished, attempt = call.outcome(), call.current
+        # A call that we ended keeps the headers that had come.
+        return (attempt.raw if attempt and attempt.raw else finished).initial_metadata()
+
+    def trailing_metadata(self) -> Any:
+        return self._call.outcome().trailing_metadata()
+
+    def code(self) -> Any:
+        return self._call.outcome().code()
+
+    def details(self) -> Any:
+        return self._call.outcome().details()
+
+    def debug_error_string(self) -> Any:
+        return self._call.outcome().debug_error_string()
+
+    def result(self, timeout: float | None = None) -> Any:
+        return self._unless_cancelled(timeout).result()
+
+    def exception(self, timeout: float | None = None) -> Any:
+        return self._unless_cancelled(timeout).exception()
+
+    def traceback(self, timeout: float | None = None) -> TracebackType | None:
+        return self._unless_cancelled(timeout).traceback()  # type: ignore[no-any-return]
+
+    def _unless_cancelled(self, timeout: float | None) -> Any:
+        finished = self._call.outcome(timeout)
+        if self._call.cancelled:
+            raise grpc.FutureCancelledError
+        return finished
+
+    def __repr__(self) -> str:
+        return (
+            repr(self._call.outcome())
+            if self._call.done
+            else f"<grpc_steady call of {self._call.route.name}>"
+        )
+
+    __str__ = __repr__
+
+    def __del__(self) -> None:
+        call = self._call
+        if not call.settled:
+            call.core.runtime.call_from_finalizer(partial(call.abort, COLLECTED, cancelled=True))
+
+
+class Responses(Future):
+    _call: SyncStreamCall
+
+    def __iter__(self) -> Responses:
+        return self
+
+    def __next__(self) -> Any:
+        call = self._call
+        if call.direct is not None:
+            try:
+                return next(call.direct)
+            except StopIteration, grpc.RpcError:
+                call.reader_saw_end(call.current)
+        elif (response := call.read()) is not END:
+            return response
+        finished = call.outcome()
+        if finished.code() is grpc.StatusCode.OK:
+            raise StopIteration
+        # Callers ask a stream's error whether they cancelled it.
+        raise self if call.cancelled else finished
+
+    next = __next__

@@ -1,0 +1,221 @@
+"""How the engine's calls start grpcio calls on a loop, and how a task waits for one."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterable, Coroutine, Iterable
+from functools import partial
+from typing import Any, cast
+
+import grpc
+
+from grpc_steady._call.attempt import Attempt
+from grpc_steady._call.call import Call
+from grpc_steady._call.replay import ReplayBuffer
+from grpc_steady._call.request import Metadata
+from grpc_steady._call.stream import StreamCall
+from grpc_steady._support import grpcio_internals
+from grpc_steady._support.reporter import logger
+from grpc_steady._support.status import CANNOT_DESERIALIZE, Status
+from grpc_steady.aio._runtime import status_of
+
+EOF: Any = grpc.aio.EOF  # type: ignore[attr-defined, unused-ignore]
+_STATUS_WAIT = 0.25
+
+
+def wake(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
+
+
+def error_from(status: Status) -> grpc.aio.AioRpcError:
+    initial, trailing = (
+        grpc.aio.Metadata(*status.initial_metadata),
+        grpc.aio.Metadata(*status.trailing_metadata),
+    )
+    return grpc.aio.AioRpcError(status.code, initial, trailing, status.details, status.debug)
+
+
+class AioCall(Call):
+    __slots__ = ()
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return self.core.runtime.loop  # type: ignore[attr-defined, no-any-return]
+
+    def _open(self, attempt: Attempt, timeout: float | None, metadata: Metadata | None) -> Any:
+        link, binding = attempt.connection.link, self.binding
+        multicallable = link.multicallables.get(binding.key) or link.multicallable(binding)
+        return multicallable(
+            self.payload,
+            timeout=timeout,
+            metadata=metadata,
+            credentials=self.credentials,
+            compression=self.compression,
+        )
+
+    def _failure_of(self, raw: Any) -> Status | None:
+        if grpcio_internals.aio_succeeded(raw):
+            return None
+        if grpcio_internals.aio_was_cancelled_here(raw):
+            self.cancel()  # with the task that awaited it
+        return status_of(raw)
+
+    def _cancel_raw(self, raw: Any) -> None:
+        # At a close the loop may be about to stop, with no time left for grpcio's task to end by itself.
+        if self.core.closed:
+            raw.cancel()
+        else:
+            grpcio_internals.cancel_without_leak(raw)
+
+    def change(self) -> asyncio.Future[None]:
+        """A future for the call's next change."""
+        future = self.loop.create_future()
+        if self._watchers:  # those of waiters that were cancelled would pile up
+            self._watchers = tuple(each for each in self._watchers if not cast(Any, each).args[0].done())
+        self.watch(self.version, partial(wake, future))
+        return future
+
+    async def status(self) -> Status:
+        while not self.done:
+            await self.change()
+        return self.final_status()
+
+    def final_status(self) -> Status:
+        if self.failure is not None:
+            return self.failure
+        assert self.current is not None
+        return status_of(self.current.raw)
+
+    async def raise_for_status(self) -> None:
+        status = await self.status()
+        if self.cancelled:
+            raise asyncio.CancelledError
+        if status.code is not grpc.StatusCode.OK:
+            raise error_from(status)
+
+    async def live_attempt(self) -> Attempt | None:
+        """Wait for an attempt that is under way. None if the call is done."""
+        while not self.done:
+            attempt = self.current
+            if attempt is not None and attempt.code is None:
+                return attempt
+            await self.change()
+        return None
+
+    async def outlive(self, attempt: Attempt) -> None:
+        """Wait until the engine has dealt with the end of an attempt."""
+        while attempt.code is None and not self.done:
+            await self.change()
+
+
+class AioStreamCall(AioCall, StreamCall):
+    _writable: Attempt | None = None
+    _readable: Attempt | None = None
+    _half_closed: Attempt | None = None
+
+    def start_streaming(self, source: Iterable[Any] | AsyncIterable[Any] | None) -> None:
+        """With None, the requests come through `write`."""
+        self.requests, self._sending = ReplayBuffer(), asyncio.Lock()
+        self.start()
+        if source is not None and not self.done:
+            self._spawn(self._consume(source))
+
+    def _open(self, attempt: Attempt, timeout: float | None, metadata: Metadata | None) -> Any:
+        raw = super()._open(attempt, timeout, metadata)
+        if self.requests is not None and attempt.number > 1:
+            self._spawn(self.flush())
+        return raw
+
+    def _spawn(self, work: Coroutine[Any, Any, Any]) -> None:
+        self.when_done(self.loop.create_task(work).cancel)
+
+    async def _consume(self, source: Iterable[Any] | AsyncIterable[Any]) -> None:
+        assert self.requests is not None
+        try:
+            if isinstance(source, AsyncIterable):
+                async for request in source:
+                    self.add_request(request)
+                    if not await self.flush():
+                        return
+            else:
+                for request in source:
+                    self.add_request(request)
+                    if not await self.flush():
+                        return
+            self.requests.finished = True
+            await self.flush()
+        except Exception:
+            logger.exception("the request iterator raised")
+            self.cancel()
+        except BaseException:
+            self.cancel()
+            raise
+
+    async def flush(self) -> bool:
+        """Send all that the current attempt has not had. Return False if the server takes no more."""
+        requests = self.requests
+        assert requests is not None
+        async with self._sending:
+            while True:
+                attempt = self._writable
+                if attempt is None or attempt.code is not None:
+                    self._writable = attempt = await self.live_attempt()
+                    if attempt is None:
+                        return False
+                    await asyncio.sleep(0)  # grpcio's task sends the headers first
+                    continue
+                payload = self.next_request(attempt)
+                if payload is None:
+                    if attempt is self._half_closed or not self.has_sent_all(attempt):
+                        return True
+                    self._half_closed = attempt
+                if not await grpcio_internals.send(attempt.raw, payload):
+                    if not await self._ends_soon(attempt):
+                        requests.commit()
+                        return False
+                elif not (requests.unsent or requests.finished):
+                    return True
+
+    async def _ends_soon(self, attempt: Attempt) -> bool:
+        """After a failed send. grpcio holds the status back while responses are unread, so do not insist."""
+        with contextlib.suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(
+                self.outlive(attempt), _STATUS_WAIT if self.route.streams_responses else None
+            )
+        return attempt.code is not None
+
+    async def read(self) -> Any:
+        """The next response, or EOF."""
+        if self.route.times_silence:
+            self.reading_since = self.core.now()
+        try:
+            while self.failure is None:
+                attempt = self.current
+                if attempt is None:
+                    await self.change()
+                    continue
+                if attempt is not self._readable:
+                    await attempt.raw.initial_metadata()
+                    self._readable = attempt
+                payload = await grpcio_internals.receive(attempt.raw)
+                if payload is not EOF:
+                    response = self._deserialize(payload)
+                    if self.direct is not None or self.accept(attempt, response):
+                        return response
+                await self.outlive(attempt)
+                if self.done and attempt is self.current:
+                    break
+        except asyncio.CancelledError:
+            self.cancel()
+            raise
+        await self.raise_for_status()
+        return EOF
+
+    def _deserialize(self, payload: bytes) -> Any:
+        deserializer = self.binding.deserializer
+        try:
+            return payload if deserializer is None else deserializer(payload)
+        except Exception:
+            logger.exception(CANNOT_DESERIALIZE.details)
+            self.abort(CANNOT_DESERIALIZE)
+            raise error_from(CANNOT_DESERIALIZE) from None

@@ -1,0 +1,215 @@
+"""The drop-in `grpc.aio.Channel`."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from functools import partial
+from typing import Any, cast
+
+import grpc
+
+from grpc_steady._call.request import Binding
+from grpc_steady._call.route import Kind
+from grpc_steady._channel.assembly import ChannelOptions, Hook, assemble
+from grpc_steady._channel.core import Core
+from grpc_steady._channel.dialer import Credentials, check_credentials
+from grpc_steady._channel.snapshot import Snapshot
+from grpc_steady._policy.policy import Policy
+from grpc_steady._resolver.lookups import Resolver
+from grpc_steady._support import grpcio_internals
+from grpc_steady.aio import _interceptors as interception
+from grpc_steady.aio import _multicallables as multicallables
+from grpc_steady.aio._calls import wake
+from grpc_steady.aio._runtime import LoopRuntime
+
+
+def _factory(kind: Kind, multicallable: type[Any]) -> Callable[..., Any]:
+    def make(
+        self: Channel,
+        method: str,
+        request_serializer: Callable[[Any], bytes] | None = None,
+        response_deserializer: Callable[[bytes], Any] | None = None,
+        _registered_method: bool | None = False,
+    ) -> Any:
+        binding = Binding(
+            self._core.route(method, kind), request_serializer, response_deserializer, _registered_method
+        )
+        return multicallable(self, binding, grpcio_internals.interceptors_of(self, kind))
+
+    return make
+
+
+def _wake_all(waiters: set[asyncio.Future[None]]) -> None:
+    for waiter in waiters:
+        wake(waiter)
+
+
+class Channel(grpc.aio.Channel):
+    """Make one with `insecure_channel` or `secure_channel`. It binds to a loop when it is first used."""
+
+    def __init__(self, core: Core, interceptors: dict[Kind, list[Any]]) -> None:
+        self._core = core
+        # Under grpcio's names, because client libraries append to them.
+        self._unary_unary_interceptors = interceptors["unary_unary"]
+        self._unary_stream_interceptors = interceptors["unary_stream"]
+        self._stream_unary_interceptors = interceptors["stream_unary"]
+        self._stream_stream_interceptors = interceptors["stream_stream"]
+        self._intercepted_calls: set[Any] = set()
+        self._state_waiters: set[asyncio.Future[None]] = set()
+        self._closing = False
+        core.on_state = partial(_wake_all, self._state_waiters)
+
+    unary_unary = _factory("unary_unary", multicallables.UnaryUnary)
+    unary_stream = _factory("unary_stream", multicallables.UnaryStream)
+    stream_unary = _factory("stream_unary", multicallables.StreamUnary)
+    stream_stream = _factory("stream_stream", multicallables.StreamStream)
+
+    def _admit(self) -> asyncio.AbstractEventLoop:
+        """Before each call."""
+        if self._closing:
+            raise self._core.runtime.closed_error()
+        loop: asyncio.AbstractEventLoop | None = self._core.runtime.loop  # type: ignore[attr-defined]
+        return loop if loop is not None and loop is asyncio._get_running_loop() else self._bind()
+
+    def _bind(self) -> asyncio.AbstractEventLoop:
+        runtime: Any = self._core.runtime
+        bound: asyncio.AbstractEventLoop | None = runtime.loop
+        running = asyncio._get_running_loop()
+        if bound is not None:
+            if running is bound or (running is None and not bound.is_closed()):
+                return bound
+            if not bound.is_closed():
+                raise grpc.aio.UsageError(
+                    "this channel is bound to another event loop that is still open: make one per loop"
+                )
+            for connection in self._core.balancer.pool.everything():
+                if connection.link is not None:
+                    grpcio_internals.finished(connection.link.channel.close())
+            self._core.leave_behind("the call's event loop was closed")
+            self._state_waiters.clear()
+            self._intercepted_calls.clear()
+            runtime = self._core.runtime
+        loop = runtime.loop = running or asyncio.get_event_loop()
+        return loop
+
+    def _track(self, call: Any) -> None:
+        self._intercepted_calls.add(call)
+        call.add_done_callback(self._intercepted_calls.discard)
+
+    def get_state(self, try_to_connect: bool = False) -> grpc.ChannelConnectivity:
+        if try_to_connect:
+            self._bind()
+        return self._core.state(try_to_connect)
+
+    async def wait_for_state_change(self, last_observed_state: grpc.ChannelConnectivity) -> None:
+        loop = self._bind()
+        while self.get_state() is last_observed_state:
+            if self._core.closed:
+                raise self._core.runtime.closed_error()
+            waiter = loop.create_future()
+            self._state_waiters.add(waiter)
+            try:
+                await waiter
+            finally:
+                self._state_waiters.discard(waiter)
+
+    async def channel_ready(self) -> None:
+        while (state := self.get_state(try_to_connect=True)) is not grpc.ChannelConnectivity.READY:
+            await self.wait_for_state_change(state)
+
+    def snapshot(self) -> Snapshot:
+        """The addresses, connections and budgets as they are now."""
+        return self._core.snapshot()
+
+    async def close(self, grace: float | None = None) -> None:
+        if grace is not None and grace < 0:
+            raise ValueError(f"grace must be non-negative, got {grace}.")
+        if self._core.closed:
+            return
+        loop, core = self._bind(), self._core
+        self._closing = True
+        try:
+            if grace:
+                await self._wait_for_calls(loop, grace)
+        finally:
+            for call in list(self._intercepted_calls):
+                call.cancel()
+            core.close(cancel=True)
+            cast(LoopRuntime, core.runtime).reset_alarm()
+
+    async def _wait_for_calls(self, loop: asyncio.AbstractEventLoop, grace: float) -> None:
+        ends = []
+        for call in self._core.calls:
+            ends.append(loop.create_future())
+            call.when_done(partial(wake, ends[-1]))
+        for intercepted in list(self._intercepted_calls):
+            ends.append(end := loop.create_future())
+            intercepted.add_done_callback(lambda _, end=end: wake(end))
+        if ends:
+            await asyncio.wait(ends, timeout=grace)
+
+    async def __aenter__(self) -> Channel:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def __del__(self) -> None:
+        self._core.abandon()
+
+    def __repr__(self) -> str:
+        return f"<grpc_steady.aio.Channel {self.snapshot()}>"
+
+
+def _with_patched(interceptors: Iterable[Any] | None, factory: Callable[..., Any], *arguments: Any) -> Any:
+    """Tracing libraries patch grpcio's factories to add interceptors. Take those over."""
+    kinds = interception.by_kind(interceptors)
+    if not grpcio_internals.is_patched(factory):
+        return kinds
+
+    async def take_over() -> None:
+        unused = factory(*arguments)
+        for kind, own in kinds.items():
+            own[:0] = grpcio_internals.interceptors_of(unused, kind)
+        await unused.close()
+
+    if asyncio._get_running_loop() is not None:
+        grpcio_internals.finished(take_over())
+    else:
+        # grpcio's factories need a loop, and the caller may have none yet.
+        with closing(asyncio.new_event_loop()) as loop:
+            loop.run_until_complete(take_over())
+    return kinds
+
+
+def insecure_channel(
+    target: str,
+    options: ChannelOptions | None = None,
+    compression: grpc.Compression | None = None,
+    interceptors: Iterable[Any] | None = None,
+    *,
+    policy: Policy | None = None,
+    resolver: Resolver | None = None,
+    on_event: Hook | None = None,
+) -> Channel:
+    """Like `grpc.aio.insecure_channel`. Nothing is looked up or dialled until the channel is used."""
+    core = assemble(LoopRuntime, target, None, options, compression, policy, resolver, on_event)
+    return Channel(core, _with_patched(interceptors, grpc.aio.insecure_channel, target))
+
+
+def secure_channel(
+    target: str,
+    credentials: Credentials,
+    options: ChannelOptions | None = None,
+    compression: grpc.Compression | None = None,
+    interceptors: Iterable[Any] | None = None,
+    *,
+    policy: Policy | None = None,
+    resolver: Resolver | None = None,
+    on_event: Hook | None = None,
+) -> Channel:
+    """Like `grpc.aio.secure_channel`. If `credentials` is a function, each new connection calls it."""
+    check_credentials(credentials)
+    core = assemble(LoopRuntime, target, credentials, options, compression, policy, resolver, on_event)
+    placeholder = grpc.local_channel_credentials()
+    return Channel(core, _with_patched(interceptors, grpc.aio.secure_channel, target, placeholder))

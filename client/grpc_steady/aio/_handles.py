@@ -1,0 +1,175 @@
+"""What callers hold: grpc.aio's four kinds of call, over a call that may have many attempts."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Generator
+from functools import partial
+from typing import Any
+
+import grpc
+
+from grpc_steady._support.status import own_status
+from grpc_steady.aio._calls import EOF, AioCall, AioStreamCall, error_from
+
+# In grpcio's words.
+MIXED_STYLES = "The iterator and read/write APIs may not be mixed on a single RPC."
+FINISHED = "RPC already finished."
+HALF_CLOSED = 'RPC is half closed after calling "done_writing".'
+
+_UNREAD = own_status(grpc.StatusCode.INTERNAL, "the server has ended the call: read on to get its status")
+
+
+class _Handle:
+    def __init__(self, call: AioCall) -> None:
+        self._call = call
+
+    def cancel(self) -> bool:
+        return self._call.cancel()
+
+    def cancelled(self) -> bool:
+        return self._call.done and self._call.final_status().code is grpc.StatusCode.CANCELLED
+
+    def done(self) -> bool:
+        return self._call.done
+
+    def time_remaining(self) -> float | None:
+        return self._call.time_remaining()
+
+    def add_done_callback(self, callback: Callable[[Any], None]) -> None:
+        if not self._call.when_done(partial(callback, self)):
+            callback(self)
+
+    async def initial_metadata(self) -> grpc.aio.Metadata:
+        call = self._call
+        while not call.route.unary and (attempt := await call.live_attempt()) is not None:
+            metadata: grpc.aio.Metadata = await attempt.raw.initial_metadata()
+            if metadata or attempt.code is None:
+                return metadata
+        await call.status()
+        # A call that we ended keeps the headers that had come.
+        return (
+            await call.current.raw.initial_metadata()
+            if call.current and call.current.raw
+            else grpc.aio.Metadata()
+        )
+
+    async def trailing_metadata(self) -> grpc.aio.Metadata:
+        return grpc.aio.Metadata(*(await self._call.status()).trailing_metadata)
+
+    async def code(self) -> grpc.StatusCode:
+        return (await self._call.status()).code
+
+    async def details(self) -> str:
+        return (await self._call.status()).details
+
+    async def debug_error_string(self) -> str | None:
+        return (await self._call.status()).debug
+
+    async def wait_for_connection(self) -> None:
+        call = self._call
+        # grpcio waits for the server's headers unless the caller may have to write first.
+        await (call.live_attempt() if call.route.streams_requests else self.initial_metadata())
+        if call.done:
+            await call.raise_for_status()
+
+    def __repr__(self) -> str:
+        call = self._call
+        outcome = f"ended {call.final_status().code.name}" if call.done else "under way"
+        return f"<grpc_steady.aio call of {call.route.name}, {outcome}>"
+
+
+class _UnaryResponse(_Handle):
+    def __await__(self) -> Generator[Any, None, Any]:
+        call = self._call
+        try:
+            # Only the caller can end such an attempt early, so it may be awaited itself. That saves a future.
+            if call.current is not None and call.route.unary and not (call.route.hedge or call.settled):
+                try:
+                    return (yield from call.current.raw.__await__())
+                except grpc.aio.AioRpcError:
+                    pass
+            while not call.done:
+                yield from call.change()
+        except asyncio.CancelledError:
+            call.cancel()
+            raise
+        if call.failure is None:
+            return (yield from call.current.raw.__await__())  # type: ignore[union-attr]
+        raise asyncio.CancelledError if call.cancelled else error_from(call.failure)
+
+
+class _StreamResponse(_Handle):
+    _call: AioStreamCall
+    _iterator: AsyncIterator[Any] | None = None
+    _was_read = False
+
+    def __aiter__(self) -> AsyncIterator[Any]:
+        if self._was_read:
+            raise grpc.aio.UsageError(MIXED_STYLES)
+        if self._iterator is None:
+            self._iterator = _responses(self._call)
+        return self._iterator
+
+    async def read(self) -> Any:
+        if not self._call.done:
+            if self._iterator is not None:
+                raise grpc.aio.UsageError(MIXED_STYLES)
+            self._was_read = True
+        return await self._call.read()
+
+
+async def _responses(call: AioStreamCall) -> AsyncIterator[Any]:
+    while (response := await call.read()) is not EOF:
+        yield response
+
+
+class _StreamRequest(_Handle):
+    _call: AioStreamCall
+
+    def __init__(self, call: AioStreamCall, *, has_iterator: bool) -> None:
+        self._call, self._has_iterator = call, has_iterator
+
+    async def write(self, request: Any) -> None:
+        call = self._call
+        if self._has_iterator:
+            raise grpc.aio.UsageError(MIXED_STYLES)
+        if call.done or self._done_writing_flag:
+            raise asyncio.InvalidStateError(FINISHED if call.done else HALF_CLOSED)
+        call.add_request(request)
+        if not await self._flush():
+            if not call.done:
+                raise error_from(_UNREAD)
+            await call.raise_for_status()
+
+    async def done_writing(self) -> None:
+        if self._has_iterator:
+            raise grpc.aio.UsageError(MIXED_STYLES)
+        assert self._call.requests is not None
+        self._call.requests.finished = True
+        await self._flush()
+
+    @property
+    def _done_writing_flag(self) -> bool:
+        return self._call.requests is not None and self._call.requests.finished
+
+    async def _flush(self) -> bool:
+        try:
+            return await self._call.flush()
+        except asyncio.CancelledError:
+            self._call.cancel()
+            raise
+
+
+class UnaryUnaryCall(_UnaryResponse, grpc.aio.UnaryUnaryCall):  # type: ignore[type-arg]
+    pass
+
+
+class UnaryStreamCall(_StreamResponse, grpc.aio.UnaryStreamCall):  # type: ignore[type-arg]
+    pass
+
+
+class StreamUnaryCall(_StreamRequest, _UnaryResponse, grpc.aio.StreamUnaryCall):  # type: ignore[type-arg]
+    pass
+
+
+class StreamStreamCall(_StreamRequest, _StreamResponse, grpc.aio.StreamStreamCall):  # type: ignore[type-arg]
+    pass

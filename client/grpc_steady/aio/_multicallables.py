@@ -1,0 +1,116 @@
+"""The four kinds of method on an aio channel."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import grpc
+
+from grpc_steady._call.request import Binding
+from grpc_steady.aio import _handles as handles
+from grpc_steady.aio._calls import AioCall, AioStreamCall
+from grpc_steady.aio._interceptors import intercept
+
+if TYPE_CHECKING:
+    from grpc_steady.aio._channel import Channel
+
+
+class _MultiCallable:
+    def __init__(self, channel: Channel, binding: Binding, interceptors: list[Any]) -> None:
+        self._channel, self._core, self._binding = channel, channel._core, binding
+        self._interceptors = interceptors  # the channel's own list, to which libraries append
+
+    def _start(self, binding: Binding, request: Any, *options: Any) -> Any:
+        raise NotImplementedError
+
+    def _intercepted(
+        self,
+        request: Any,
+        timeout: Any,
+        metadata: Any,
+        credentials: Any,
+        wait_for_ready: Any,
+        compression: Any,
+    ) -> Any:
+        loop, route = self._channel._admit(), self._binding.route
+        if not isinstance(metadata, grpc.aio.Metadata):
+            metadata = grpc.aio.Metadata(*metadata or ())
+        path: Any = route.path.encode()  # interceptors get it as bytes
+        details = grpc.aio.ClientCallDetails(path, timeout, metadata, credentials, wait_for_ready)
+        invoke = partial(self._after_interceptors, compression)
+        call = intercept(loop, route.kind, self._interceptors, invoke, details, request)
+        self._channel._track(call)
+        return call
+
+    def _after_interceptors(self, compression: Any, details: Any, request: Any) -> Any:
+        binding = self._binding
+        route = self._core.route(details.method, binding.route.kind)
+        if route is not binding.route:
+            binding = Binding(route, binding.serializer, binding.deserializer, False)
+        options = details.timeout, details.metadata, details.credentials, details.wait_for_ready, compression
+        return self._start(binding, request, *options)
+
+
+class _UnaryRequest(_MultiCallable):
+    def __call__(
+        self,
+        request: Any,
+        *,
+        timeout: float | None = None,
+        metadata: Any = None,
+        credentials: grpc.CallCredentials | None = None,
+        wait_for_ready: bool | None = None,
+        compression: grpc.Compression | None = None,
+    ) -> Any:
+        if self._interceptors:
+            return self._intercepted(request, timeout, metadata, credentials, wait_for_ready, compression)
+        self._channel._admit()
+        return self._start(
+            self._binding, request, timeout, metadata, credentials, wait_for_ready, compression
+        )
+
+
+class _StreamRequest(_MultiCallable):
+    _handle: type[Any]
+
+    def __call__(
+        self,
+        request_iterator: Any = None,
+        timeout: float | None = None,
+        metadata: Any = None,
+        credentials: grpc.CallCredentials | None = None,
+        wait_for_ready: bool | None = None,
+        compression: grpc.Compression | None = None,
+    ) -> Any:
+        options = timeout, metadata, credentials, wait_for_ready, compression
+        if self._interceptors:
+            return self._intercepted(request_iterator, *options)
+        self._channel._admit()
+        return self._start(self._binding, request_iterator, *options)
+
+    def _start(self, binding: Binding, request: Any, *options: Any) -> Any:
+        call = AioStreamCall(self._core, binding, None, *options)
+        call.start_streaming(request)
+        return self._handle(call, has_iterator=request is not None)
+
+
+class UnaryUnary(_UnaryRequest, grpc.aio.UnaryUnaryMultiCallable):  # type: ignore[type-arg]
+    def _start(self, binding: Binding, request: Any, *options: Any) -> Any:
+        call = AioCall(self._core, binding, binding.serialize(request), *options)
+        call.start()
+        return handles.UnaryUnaryCall(call)
+
+
+class UnaryStream(_UnaryRequest, grpc.aio.UnaryStreamMultiCallable):  # type: ignore[type-arg]
+    def _start(self, binding: Binding, request: Any, *options: Any) -> Any:
+        call = AioStreamCall(self._core, binding, binding.serialize(request), *options)
+        call.keep_for_resume(request)
+        call.start()
+        return handles.UnaryStreamCall(call)
+
+
+class StreamUnary(_StreamRequest, grpc.aio.StreamUnaryMultiCallable):  # type: ignore[type-arg]
+    _handle = handles.StreamUnaryCall
+
+
+class StreamStream(_StreamRequest, grpc.aio.StreamStreamMultiCallable):  # type: ignore[type-arg]
+    _handle = handles.StreamStreamCall

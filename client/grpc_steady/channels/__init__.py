@@ -1,1 +1,0 @@
-"""Shared channels and stubs by name."""

@@ -1,5 +1,0 @@
-import sys
-
-from grpc_steady.cli.main import main
-
-sys.exit(main())

@@ -1,1 +1,0 @@
-"""Carries the decisions out, once for sync and aio. All that differs between them is behind `Runtime`."""

@@ -1,1 +1,0 @@
-"""The `grpc.Channel` face of the engine, on threads."""

@@ -1,0 +1,1 @@
+"""The `grpc-steady` command and its probe. The library never imports this."""

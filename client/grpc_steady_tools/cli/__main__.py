@@ -1,0 +1,5 @@
+import sys
+
+from grpc_steady_tools.cli.main import main
+
+sys.exit(main())

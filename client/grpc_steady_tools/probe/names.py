@@ -1,0 +1,58 @@
+"""Finds a target's addresses the way the channel does, and their TTL."""
+
+import asyncio
+import concurrent.futures
+import threading
+
+from grpc_steady._explain import Cause, cause_of_lookup_failure
+from grpc_steady._resolver.lookups import Answer, LookupFailed, ask_nameserver, ask_system
+from grpc_steady._resolver.target import Target, join_host_port
+from grpc_steady_tools.probe.findings import ProbeError
+
+_TTL_TIMEOUT = 1.0  # the system has just asked, so the answer is cached or will not come
+
+
+async def find_addresses(target: Target, timeout: float) -> Answer:
+    if target.addresses or target.host is None:
+        return Answer(target.addresses or (target.text,))
+    try:
+        answer = await asyncio.wait_for(asyncio.wrap_future(_look_up(target, target.host)), timeout)
+    except TimeoutError:
+        raise ProbeError(Cause.DNS_FAILED, f"no answer for {target.host}") from None
+    except LookupFailed as error:
+        raise ProbeError(cause_of_lookup_failure(str(error)), str(error)) from None
+    if answer.ttl is None and not f".{target.host}".lower().rstrip(".").endswith(".localhost"):
+        return answer._replace(ttl=await _ttl(target.host, target.port, answer.addresses))
+    return answer
+
+
+def _look_up(target: Target, host: str) -> concurrent.futures.Future[Answer]:
+    """Use a daemon thread: one of an executor's would hold up the exit for as long as the look-up hangs."""
+    answer: concurrent.futures.Future[Answer] = concurrent.futures.Future()
+    answer.set_running_or_notify_cancel()
+
+    def ask() -> None:
+        try:
+            if target.nameserver:
+                answer.set_result(ask_nameserver(target.nameserver, host, target.port))
+            else:
+                answer.set_result(ask_system(host, target.port))
+        except LookupFailed as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    return answer
+
+
+async def _ttl(host: str, port: int, addresses: tuple[str, ...]) -> float | None:
+    """The system's resolver gives no TTL, so ask its DNS server. A hosts file may have overruled that."""
+    import dns.asyncresolver  # slow to load, and an address needs none of it
+    import dns.exception
+
+    family = "AAAA" if addresses[0].startswith("[") else "A"
+    try:
+        answer = await dns.asyncresolver.resolve(host, family, search=True, lifetime=_TTL_TIMEOUT)
+    except dns.exception.DNSException:
+        return None
+    agrees = any(join_host_port(record.to_text(), port) in addresses for record in answer)
+    return answer.chaining_result.minimum_ttl if agrees else None
