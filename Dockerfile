@@ -1,5 +1,5 @@
 # One image for all three commands. The build stage keeps the sources out of it.
-FROM python:3.14-slim AS build
+FROM python:3.15-slim AS build
 # A comma-separated list. `report` lets grpc-lab draw its HTML report, and is large.
 ARG EXTRAS=""
 WORKDIR /src
@@ -7,7 +7,7 @@ COPY . .
 RUN python -m venv --without-pip /opt/grpc-steady \
     && python -m pip --python /opt/grpc-steady/bin/python install --no-cache-dir ".${EXTRAS:+[$EXTRAS]}"
 
-FROM python:3.14-slim
+FROM python:3.15-slim
 COPY --from=build /opt/grpc-steady /opt/grpc-steady
 COPY client/service_config.json /etc/grpc-steady/
 ENV PATH=/opt/grpc-steady/bin:$PATH GRPC_SLOW_LISTEN=0.0.0.0:50051 HOME=/tmp

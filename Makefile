@@ -1,4 +1,4 @@
-# Every target installs what it needs into $(VENV), so Python 3.10 or later is all that must be there.
+# Every target installs what it needs into $(VENV), so Python 3.14 or later is all that must be there.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .DEFAULT_GOAL := help
 # Two installs into one environment must not overlap.
 .NOTPARALLEL:
-.PHONY: help demo test test-oldest test-newest grpc-js lint format protos bench soak clean \
+.PHONY: help demo test test-oldest grpc-js lint format protos bench soak clean \
 	check-protos check-package check-kubernetes check-compose
 
 help: ## List the targets. ARGS="..." passes arguments to the program behind one
@@ -25,15 +25,8 @@ test: $(VENV)/.has-test ## Run the test suite
 # Most tests wait on sockets and timers, so more workers than cores finish sooner.
 WORKERS ?= 4
 
-test-oldest: ## Run the suite on Python 3.10 (or OLDEST_PYTHON), grpcio 1.84 and protobuf 6
-	$(MAKE) test VENV=.venv-oldest PYTHON=$(OLDEST_PYTHON) PINS="--constraint checks/oldest.txt"
-
-test-newest: ## Run the suite on Python 3.14 (or NEWEST_PYTHON) and today's packages
-	rm -rf .venv-newest
-	$(MAKE) test VENV=.venv-newest PYTHON=$(NEWEST_PYTHON)
-
-OLDEST_PYTHON ?= python3.10
-NEWEST_PYTHON ?= python3.14
+test-oldest: ## Run the suite on the oldest grpcio and protobuf that are allowed
+	$(MAKE) test VENV=.venv-oldest PINS="--constraint checks/oldest.txt"
 
 grpc-js: ## Install the Node server that some tests run against, and skip without (needs npm)
 	npm install --silent --ignore-scripts --prefix tests/tools/probe/grpc_js
@@ -86,4 +79,4 @@ $(VENV)/.has-%: $(VENV)/.has-product
 	@$(INSTALL) --group $* $(EXTRAS) >&2
 	@touch $@
 
-$(VENV)/.has-test: EXTRAS := --editable ".[otel,report,testing]"
+$(VENV)/.has-test: EXTRAS := --editable ".[mdns,otel,report,testing]"

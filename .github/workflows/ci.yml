@@ -23,13 +23,12 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - {python: "3.11", targets: lint check-protos check-package check-kubernetes}
-          - {python: "3.11", targets: demo grpc-js test}
-          - {python: "3.10", targets: grpc-js test-oldest}
-          - {python: "3.14", targets: grpc-js test-newest}
-          - {python: "3.11", targets: bench, args: --time 50ms}
-          - {python: "3.11", targets: soak, args: --duration 1m}
-          - {python: "3.11", targets: check-compose}
+          - {python: "3.15", targets: lint check-protos check-package check-kubernetes}
+          - {python: "3.15", targets: demo grpc-js test}
+          - {python: "3.14", targets: grpc-js test-oldest}
+          - {python: "3.15", targets: bench, args: --time 50ms}
+          - {python: "3.15", targets: soak, args: --duration 1m}
+          - {python: "3.15", targets: check-compose}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6

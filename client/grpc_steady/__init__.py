@@ -9,6 +9,7 @@ from grpc_steady._channel.snapshot import ConnectionSnapshot, Snapshot
 from grpc_steady._explain import Cause, Explanation, explain
 from grpc_steady._policy.method import Hedge, Method, Retry
 from grpc_steady._policy.policy import Budget, Heartbeat, Keepalive, Policy, SizeLimits, Throttle
+from grpc_steady._resolver.endpoint import Endpoint
 from grpc_steady._sync.channel import Channel, insecure_channel, secure_channel
 from grpc_steady._sync.shared import Channels
 
@@ -29,6 +30,7 @@ __all__ = [
     "Channel",
     "Channels",
     "ConnectionSnapshot",
+    "Endpoint",
     "Explanation",
     "Heartbeat",
     "Hedge",

@@ -6,6 +6,7 @@ They work from the channel's running totals, so a healthy call only has to count
 import math
 from typing import Protocol
 
+from grpc_steady._policy.method import Retry
 from grpc_steady._policy.policy import Budget, Throttle
 
 
@@ -80,6 +81,9 @@ class Budgets:
 
     def __init__(self, retries: Budget | Throttle | None, hedges: Budget | None, totals: Totals) -> None:
         self.retries, self.hedges = _allowance(retries, totals), _allowance(hedges, totals)
+
+    def spend_on_retry(self, retry: Retry) -> bool:
+        return not (retry.budgeted or isinstance(self.retries, _Throttled)) or self.retries.spend()
 
     def spend_on_hedge(self) -> bool:
         # A6's throttle holds hedges back too.

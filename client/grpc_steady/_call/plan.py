@@ -130,7 +130,7 @@ class CallPlan:
             backoff = min(seconds(retry.initial_backoff) * growth, seconds(retry.max_backoff))
             again = Again(backoff * self._random.uniform(1 - retry.jitter, 1 + retry.jitter), "backoff")
             self._backoffs += 1
-        if now + again.delay >= self._deadline or not (free or self._budgets.retries.spend()):
+        if now + again.delay >= self._deadline or not (free or self._budgets.spend_on_retry(retry)):
             return None
         self._retries += 1
         self._failed_over |= free

@@ -1,6 +1,7 @@
 """Checks for single fields. Each error names the field, the value and what is allowed."""
 
 import math
+import re
 from collections.abc import Iterable
 from datetime import timedelta
 from typing import overload
@@ -50,6 +51,14 @@ def instance(field: str, value: object, *kinds: type) -> None:
     if not isinstance(value, kinds):
         names = " or ".join("None" if kind is type(None) else kind.__name__ for kind in kinds)
         raise TypeError(f"{field} must be of type {names}, not {value!r}")
+
+
+def metadata_name(field: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{field} must be a metadata name or a function, not {value!r}")
+    if not re.fullmatch(r"[A-Za-z0-9_.-]+", value):
+        raise ValueError(f'{field} must be a metadata name such as "x-user", not {value!r}')
+    return value.lower()
 
 
 def status_codes(field: str, values: object) -> frozenset[grpc.StatusCode]:

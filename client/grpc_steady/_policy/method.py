@@ -40,6 +40,8 @@ class Retry:
     jitter: float = 0.2
     non_idempotent: bool = False
     """Also repeat writes that may have run, as a service config's `retryPolicy` does."""
+    budgeted: bool = True
+    """Whether these retries draw on a `Budget`. A `Throttle` holds them back either way."""
 
     def __post_init__(self) -> None:
         checks.count("Retry.max_attempts", self.max_attempts, most=MAX_ATTEMPTS)
@@ -48,7 +50,8 @@ class Retry:
             vars(self)[name] = checks.duration(f"Retry.{name}", getattr(self, name), least=0)
         checks.number("Retry.multiplier", self.multiplier, least=0.001, most=1000)
         checks.number("Retry.jitter", self.jitter, most=1)
-        checks.instance("Retry.non_idempotent", self.non_idempotent, bool)
+        for name in ("non_idempotent", "budgeted"):
+            checks.instance(f"Retry.{name}", getattr(self, name), bool)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +84,8 @@ class Method:
     message_timeout: Duration | Unset | None = UNSET
     resume: Callable[[Any, Any], Any] | Unset | None = UNSET
     wait_for_ready: bool | Unset | None = UNSET
+    affinity: str | Callable[[Any], str | bytes | int | None] | Unset | None = UNSET
+    """A metadata name, or a function of the request. Calls with the same key go to the same backend."""
 
     def __post_init__(self) -> None:
         kinds = {"idempotent": bool, "wait_for_ready": bool, "retry": Retry, "hedge": Hedge}
@@ -90,6 +95,9 @@ class Method:
             elif name == "resume":
                 if not (value is None or callable(value)):
                     raise TypeError(f"Method.resume must be a function or None, not {value!r}")
+            elif name == "affinity":
+                if not (value is None or callable(value)):
+                    vars(self)[name] = checks.metadata_name("Method.affinity", value)
             elif value is not None:
                 vars(self)[name] = checks.duration(f"Method.{name}", value)
         if self.idempotent is False and isinstance(self.hedge, Hedge):
@@ -113,6 +121,7 @@ DEFAULTS = Method(
     message_timeout=None,
     resume=None,
     wait_for_ready=None,
+    affinity=None,
 )
 
 

@@ -92,6 +92,8 @@ class Policy:
     health_service: str | None = None
     balance: Balance = "fastest"
     shuffle_addresses: bool = False
+    zone: str | None = None
+    max_calls: int | Literal["adaptive"] | None = None
     retry_budget: Budget | Throttle | None = Budget()
     hedge_budget: Budget | None = Budget(ratio=0.05)
     methods: Mapping[str, Method] = field(default_factory=dict, hash=False)
@@ -108,6 +110,7 @@ class Policy:
         checks.instance("Policy.keepalive", self.keepalive, Keepalive, NoneType)
         checks.instance("Policy.heartbeat", self.heartbeat, Heartbeat, NoneType)
         checks.instance("Policy.health_service", self.health_service, str, NoneType)
+        checks.instance("Policy.zone", self.zone, str, NoneType)
         checks.instance("Policy.shuffle_addresses", self.shuffle_addresses, bool)
         checks.instance("Policy.retry_budget", self.retry_budget, Budget, Throttle, NoneType)
         checks.instance("Policy.hedge_budget", self.hedge_budget, Budget, NoneType)
@@ -127,6 +130,10 @@ class Policy:
                 f"Policy.connections_per_address ({self.connections_per_address}) is more than "
                 f"max_connections_per_address ({self.max_connections_per_address}): raise that too"
             )
+        if isinstance(self.max_calls, str) and self.max_calls != "adaptive":
+            raise ValueError(f'Policy.max_calls must be a number or "adaptive", not {self.max_calls!r}')
+        if self.max_calls not in (None, "adaptive"):
+            checks.count("Policy.max_calls", self.max_calls)
         if self.max_addresses is not None:
             checks.count("Policy.max_addresses", self.max_addresses)
 
