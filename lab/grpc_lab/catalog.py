@@ -1,6 +1,7 @@
 """Finds the scenarios. Each is a module in a folder of `scenarios`, which is its group.
 
 A module's docstring gives its title and then why the clients differ. Its `run(lab)` does the rest.
+Its `FLAGS`, or else its folder's, name the flags that it takes; `CLIENTS` and `CELLS` give their choices.
 """
 
 import difflib
@@ -13,8 +14,8 @@ from dataclasses import dataclass
 from grpc_lab import scenarios
 from grpc_lab.lab import Lab
 
-COMPARISONS = "rivals"
-GROUPS = (COMPARISONS, "connections", "retries", "wire")
+COMPARISONS, FLEETS = "rivals", "fleets"
+GROUPS = (COMPARISONS, FLEETS, "connections", "retries", "wire")
 DEMO = (
     "dns-switch",
     "failover",
@@ -35,6 +36,9 @@ class Scenario:
     title: str
     why: str
     run: Callable[[Lab], None]
+    flags: tuple[str, ...] = ()
+    clients: tuple[str, ...] = ()
+    cells: tuple[str, ...] = ()
 
 
 def everything() -> list[Scenario]:
@@ -45,7 +49,12 @@ def everything() -> list[Scenario]:
             module = importlib.import_module(f"{package.__name__}.{file.name}")
             title, _, why = inspect.cleandoc(module.__doc__ or "").partition("\n\n")
             name = file.name.replace("_", "-")
-            found.append(Scenario(name, group, title.removesuffix("."), " ".join(why.split()), module.run))
+            takes = (
+                tuple((vars(package) | vars(module)).get(key, ())) for key in ("FLAGS", "CLIENTS", "CELLS")
+            )
+            found.append(
+                Scenario(name, group, title.removesuffix("."), " ".join(why.split()), module.run, *takes)
+            )
     return found
 
 

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from grpc_lab.clients.names import RIVALS
+from grpc_lab.clients.names import PROXIES
 from grpc_steady._support.durations import parse_duration
 
 
@@ -35,20 +35,44 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser("run", help="run scenarios or groups of them by name")
     run.add_argument("names", nargs="*", metavar="NAME", help="a scenario or a group, from `grpc-lab list`")
-    run.add_argument("--all", action="store_true", help="run every scenario, in about seven minutes")
+    run.add_argument("--all", action="store_true", help="run every scenario, in about fifteen minutes")
     _add_outputs(run)
 
-    rivals = run.add_argument_group("for the scenarios of the group `rivals`")
-    add = rivals.add_argument
-    add(
-        "--envoy", type=_program, metavar="PATH", help="the Envoy binary (default: envoy on PATH, or skip it)"
-    )
-    add("--clients", type=_clients, metavar="A,B", help=f"run only these, of: {', '.join(RIVALS)}")
+    add = run.add_argument_group("for the groups `rivals` and `fleets`").add_argument
+    for program, name in PROXIES.items():
+        add(
+            f"--{program}",
+            type=_program,
+            metavar="PATH",
+            help=f"{name}'s binary (default: on PATH, or skip it)",
+        )
+    add("--clients", type=_names, metavar="A,B", help="run only these, by their names in the tables")
+    add("--backends", type=_within(int, 2, 100), help="servers (default: 3 for rivals, 6 for fleets)")
+    add("--duration", type=_within(parse_duration, 0.5, 600, "s"), help="measured for each client")
+
+    add = run.add_argument_group("for the group `rivals`").add_argument
     add("--latency", type=_within(parse_duration, 0.001, 5, "s"), help="of a healthy backend (default: 5ms)")
     add("--rate", type=_within(float, 1, 10_000), help="calls a second (default: 100)")
-    add("--backends", type=_within(int, 2, 100), help="server processes (default: 3)")
-    add("--duration", type=_within(parse_duration, 0.5, 600, "s"), help="measured for each client")
     add("--mix", action="store_true", default=None, help="add slow calls and idle streams to the channel")
+
+    add = run.add_argument_group("for the group `fleets`").add_argument
+    add("--workers", type=_within(int, 1, 64), help="of each server (default: 2)")
+    add("--callers", type=_within(int, 1, 500), help="channels, each like a separate program (default: 24)")
+    add("--load", type=_within(float, 0.01, 5), help="work offered over capacity, such as 0.8")
+    add("--cost", type=_within(parse_duration, 0.001, 10, "s"), help="of the mean call (default: 80ms)")
+    add(
+        "--costs",
+        type=str.lower,
+        choices=("equal", "mixed", "skewed"),
+        help="how they vary (default: skewed)",
+    )
+    add("--unequal", type=_within(float, 1, 100), metavar="TIMES", help="make every second server slower")
+    add("--request-size", type=_within(int, 0, 32_000_000), metavar="BYTES", help="pad each request to this")
+    add("--round-trip", type=_within(parse_duration, 0, 1, "s"), help="network delay to each server and back")
+    add("--sync", action="store_true", default=None, help="call from threads, not from an event loop")
+    add("--aio-servers", action="store_true", default=None, help="serve with grpc.aio, not a thread pool")
+    add("--seed", type=int, help="draws other calls (default: 1)")
+    add("--cells", type=_names, metavar="A,B", help="run only these parts of a scenario that has several")
     return parser
 
 
@@ -78,13 +102,8 @@ def _within(parse: Callable[[str], float], low: float, high: float, unit: str = 
     return convert
 
 
-def _clients(text: str) -> frozenset[str]:
-    names = frozenset(name.strip().lower() for name in text.split(","))
-    if unknown := sorted(names.difference(RIVALS)):
-        raise argparse.ArgumentTypeError(
-            f"there is no client {unknown[0]!r}: choose from {', '.join(RIVALS)}"
-        )
-    return names
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name.strip().lower().replace("_", "-") for name in text.split(",")))
 
 
 def _program(text: str) -> str:

@@ -1,22 +1,22 @@
 """Carries out `grpc-lab list`, `demo` and `run`."""
 
 import argparse
-import dataclasses
 import importlib.util
 import io
 import os
 import shutil
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from grpc_lab import catalog, runner
-from grpc_lab.catalog import COMPARISONS, Scenario
+from grpc_lab.catalog import FLEETS, Scenario
+from grpc_lab.clients.names import PROXIES, proxy_of
 from grpc_lab.lab import Setup
 from grpc_lab.output import data, markdown, terminal
 from grpc_lab.results import Result
-from grpc_lab.workload import Workload
 from grpc_steady_tools.cli.exits import abandon_stdout
 
 _INTERRUPTED = 130
@@ -60,18 +60,30 @@ def _chosen(args: argparse.Namespace) -> tuple[list[Scenario], Setup]:
         scenarios = catalog.select(args.names or catalog.GROUPS)
     except ValueError as error:
         raise UsageError(error) from None
-    load = {
-        f.name: value for f in dataclasses.fields(Workload) if (value := getattr(args, f.name)) is not None
-    }
-    flags = [*load, *(["clients"] if args.clients else [])]
-    if flags and (other := next((s for s in scenarios if s.group != COMPARISONS), None)):
-        raise UsageError(
-            f"--{flags[0]} does not apply to {other.name}: it is for `grpc-lab run {COMPARISONS}`"
-        )
-    envoy = args.envoy or shutil.which("envoy")
-    if not envoy and any(name.startswith("envoy") for name in args.clients or ()):
-        raise UsageError("--clients asks for Envoy, which is not on PATH: give it with --envoy")
-    return scenarios, Setup(workload=Workload(**load), envoy=envoy, clients=args.clients)
+    every_flag = dict.fromkeys(flag for scenario in catalog.everything() for flag in scenario.flags)
+    flags = {flag: value for flag in every_flag if (value := getattr(args, flag)) is not None}
+    for scenario in scenarios:
+        _check_flags(scenario, flags)
+    programs = {name: getattr(args, name) or shutil.which(name) for name in PROXIES}
+    for client in flags.get("clients", ()):
+        if (program := proxy_of(client)) and not programs[program]:
+            raise UsageError(
+                f"--clients asks for {PROXIES[program]}, which is not on PATH: give it with --{program}"
+            )
+    return scenarios, Setup(flags=flags, programs=programs)
+
+
+def _check_flags(scenario: Scenario, flags: Mapping[str, Any]) -> None:
+    for flag in flags:
+        if flag not in scenario.flags:
+            takers = ", ".join(other.name for other in catalog.everything() if flag in other.flags)
+            raise UsageError(
+                f"--{flag.replace('_', '-')} does not apply to {scenario.name}: it is for {takers}"
+            )
+    for kind, choices in (("client", scenario.clients), ("cell", scenario.cells)):
+        for name in flags.get(f"{kind}s", ()):
+            if name not in choices:
+                raise UsageError(f"{scenario.name} has no {kind} {name!r}: choose from {', '.join(choices)}")
 
 
 def _check_outputs(args: argparse.Namespace) -> None:
@@ -100,7 +112,7 @@ def _run(scenarios: Sequence[Scenario], setup: Setup, show: bool) -> list[Result
     results = []
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        if show:
+        if show and any(scenario.group != FLEETS for scenario in scenarios):
             _show(terminal.LEGEND + "\n")
         for result in runner.run(scenarios, setup, _progress):
             results.append(result)

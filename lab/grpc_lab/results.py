@@ -1,15 +1,16 @@
 """What a run leaves behind: a result for each scenario, with a row for each client or case."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Literal
 
 from grpc_lab.calls import Calls
 from grpc_lab.figures import Figure, Value
+from grpc_lab.fleet.shape import Shape
 from grpc_lab.workload import Workload
 from grpc_steady.events import Attempt, Event, Lookup
 
-E = TypeVar("E", bound=Event)
 _WIDEST_COLUMN = 24
 
 # A variant is the steady channel with a setting changed to show what that setting does.
@@ -36,8 +37,15 @@ class Row:
     """What a steady channel reported, and when."""
     attempts: list[float] = field(default_factory=list)
     """When each attempt began, in the scenarios that are about that."""
+    case: str = ""
+    """Only rows of one case are compared."""
+    other_errors: Counter[str] = field(default_factory=Counter)
+    """Of calls that are too many for `calls`."""
 
-    def heard(self, kind: type[E]) -> list[tuple[float, E]]:
+    def errors(self) -> Counter[str]:
+        return self.calls.errors() + self.other_errors
+
+    def heard[E: Event](self, kind: type[E]) -> list[tuple[float, E]]:
         return [(moment, event) for moment, event in self.events if isinstance(event, kind)]
 
     @property
@@ -92,13 +100,14 @@ class Result:
     name: str
     title: str
     why: str
-    workload: Workload | None = None
+    workload: Workload | Shape | None = None
     rows: list[Row] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     servers: list[str] = field(default_factory=list)
     """How the servers were set up."""
     skipped: dict[str, str] = field(default_factory=dict)
     """Client name -> why it did not run."""
+    notes: list[str] = field(default_factory=list)
     error: str | None = None
     duration: float = 0.0
 
@@ -140,6 +149,7 @@ class Result:
                 for peer in rows
                 for ours in rows
                 if (peer.side, ours.side) == ("peer", "ours")
+                and peer.case == ours.case
                 and figure.beats(peer.figures[figure], ours.figures[figure])
             ]
             if beaten:

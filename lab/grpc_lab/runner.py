@@ -10,6 +10,7 @@ from grpc_lab.catalog import COMPARISONS, Scenario
 from grpc_lab.clients.callers import Loop
 from grpc_lab.lab import Lab, Setup
 from grpc_lab.results import Result
+from grpc_lab.workload import Workload
 from grpc_slow.testing import Kit
 
 
@@ -24,7 +25,7 @@ def run(
 
 
 def _run_one(scenario: Scenario, setup: Setup, loop: Loop, progress: Callable[[str], None]) -> Result:
-    workload = setup.workload if scenario.group == COMPARISONS else None
+    workload = setup.adjusted(Workload()) if scenario.group == COMPARISONS else None
     result = Result(scenario.name, scenario.title, scenario.why, workload)
     began = time.monotonic()
     try:

@@ -77,10 +77,10 @@ def _steady(
     def dial(target: str, on_event: OnEvent) -> grpc.Channel | grpc.aio.Channel:
         return factory(target, ISOLATED, policy=policy, on_event=on_event)
 
-    return Client(name, side, _changes(policy or Policy()), dial)
+    return Client(name, side, changes(policy or Policy()), dial)
 
 
-def _changes(policy: Policy) -> str:
+def changes(policy: Policy) -> str:
     default = Policy()
     fields = (field.name for field in dataclasses.fields(policy) if field.init)
     changed = [name for name in fields if getattr(policy, name) != getattr(default, name)]

@@ -7,4 +7,16 @@ ENVOY_FITTED = "envoy-fitted"
 SYNC = "steady-sync"
 AIO = "steady-aio"
 
+ROUND_ROBIN = "round-robin"
+HAPROXY = "haproxy"
+ONE_QUEUE = "one-queue"
+STEADY = "steady"
+
 RIVALS = (GRPCIO, TUNED, ENVOY, ENVOY_FITTED, SYNC, AIO)
+
+PROXIES = {"envoy": "Envoy", "haproxy": "HAProxy"}
+
+
+def proxy_of(client: str) -> str | None:
+    """The program that a client needs, which its name begins with."""
+    return next((program for program in PROXIES if client.startswith(program)), None)

@@ -22,15 +22,15 @@ HEDGED_READS = Policy(methods={f"{_SERVICE}/{name}": Method(hedge=Hedge()) for n
 
 
 def rivals(load: Workload, envoy_binary: str | None, policy: Policy) -> list[Client]:
-    """Without `envoy_binary` there are four."""
     fitted = {"Get": _fitted_try(load.latency), "Put": _fitted_try(load.slow_latency)}
-    clients = [grpcio(), _tuned_grpcio(load, fitted)]
-    if envoy_binary:
-        clients.append(
-            _envoy(names.ENVOY, envoy_binary, dict.fromkeys(fitted, _GENERAL_TRY), check_interval=1)
-        )
-        clients.append(_envoy(names.ENVOY_FITTED, envoy_binary, fitted, check_interval=_QUICK_CHECK))
-    return clients + steady(policy)
+    binary = envoy_binary or "envoy"
+    return [
+        grpcio(),
+        _tuned_grpcio(load, fitted),
+        _envoy(names.ENVOY, binary, dict.fromkeys(fitted, _GENERAL_TRY), check_interval=1),
+        _envoy(names.ENVOY_FITTED, binary, fitted, check_interval=_QUICK_CHECK),
+        *steady(policy),
+    ]
 
 
 def _fitted_try(latency: float) -> float:

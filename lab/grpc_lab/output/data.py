@@ -36,7 +36,7 @@ def _scenario(result: Result) -> dict[str, Any]:
                 "name": row.name,
                 "settings": row.settings,
                 "figures": {figure.name: _finite(value) for figure, value in row.figures.items()},
-                "errors": row.calls.errors(),
+                "errors": row.errors(),
             }
             for row in result.rows
         ],
@@ -46,6 +46,7 @@ def _scenario(result: Result) -> dict[str, Any]:
         ],
         "peer_wins": result.peer_wins(),
         "skipped": result.skipped,
+        "notes": result.notes,
     }
 
 

@@ -19,6 +19,7 @@ def _section(result: Result) -> str:
         *(_line([row.name, *map(row.shown, result.figures)]) for row in result.rows),
     ]
     notes = [
+        *result.notes,
         *(f"Skipped {name}: {reason}." for name, reason in result.skipped.items()),
         *(f"A peer wins on {win}." for win in result.peer_wins()),
         *(f"Missed: {problem}." for problem in result.problems),

@@ -174,13 +174,15 @@ def _bars(result: Result) -> Picture | None:
         return None
     picture = Picture(figsize=(_WIDTH, 0.6 + 0.3 * len(result.rows)), layout="constrained")
     panels = picture.subplots(1, len(figures), sharey=True, squeeze=False)[0]
+    compared = any(row.side == "peer" for row in result.rows)
+    colours = [_FAINT if compared and row.side != "ours" else _SERVER_COLOURS[0] for row in result.rows]
     for figure, panel in zip(figures, panels, strict=True):
         values = [float(row.figures.get(figure, 0)) for row in result.rows]
         lengths = [value if math.isfinite(value) else 0 for value in values]
-        bars = panel.barh([row.name for row in result.rows], lengths, height=0.6, color=_SERVER_COLOURS[0])
+        bars = panel.barh([row.name for row in result.rows], lengths, height=0.6, color=colours)
         panel.bar_label(bars, [row.shown(figure) for row in result.rows], padding=3)
         panel.set_title(figure.name, loc="left", fontsize=10, fontweight="bold", color=_INK)
         panel.set(xticks=[], xlim=(0, 1.25 * max(lengths) or 1))
         panel.spines["bottom"].set_visible(False)
-    panels[0].invert_yaxis()
+    panels[0].set_ylim(len(result.rows) - 0.5, -0.5)
     return picture

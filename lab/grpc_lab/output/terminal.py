@@ -24,6 +24,7 @@ def render(result: Result) -> str:
         _table(result),
         _wrap(result.why),
         [
+            *(line for note in result.notes for line in _wrap(note)),
             *(f"skipped {name}: {reason}" for name, reason in result.skipped.items()),
             *(line for win in result.peer_wins() for line in _wrap(f"a peer wins on {win}")),
             *(f"FAILED {printable(problem)}" for problem in result.problems),
@@ -48,7 +49,7 @@ def _errors_behind_misses(result: Result) -> list[str]:
         f"  {row.name}, {count} x {printable(error, 200)}"
         for row in result.rows
         if row.name in missed
-        for error, count in row.calls.errors().most_common(3)
+        for error, count in row.errors().most_common(3)
     ]
 
 
