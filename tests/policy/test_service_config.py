@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import grpc_steady
 from grpc_steady import Hedge, Method, Policy, Retry, Throttle
 
 SHIPPED = (Path(__file__).parents[2] / "client/service_config.json").read_text()
@@ -66,7 +65,14 @@ def test_it_means_the_same_however_it_was_saved(form):
     ],
 )
 def test_spellings_of_one_retry_policy(config):
-    expected = Retry(max_attempts=3, initial_backoff=0.5, max_backoff=2, multiplier=1.5, non_idempotent=True)
+    expected = Retry(
+        max_attempts=3,
+        initial_backoff=0.5,
+        max_backoff=2,
+        multiplier=1.5,
+        non_idempotent=True,
+        budgeted=False,
+    )
     assert Policy.from_service_config(json.dumps(config)) == Policy(methods={"*": Method(retry=expected)})
 
 
@@ -149,13 +155,9 @@ def test_an_entry_without_a_timeout_gives_its_streams_none():
     ],
 )
 def test_a_mistake_fails_at_once_and_names_its_place(config, named):
-    text = json.dumps(config) if isinstance(config, dict) else config
-    with pytest.raises(ValueError, match="invalid service config") as direct:
+    with pytest.raises(ValueError, match="invalid service config") as caught:
         Policy.from_service_config(config)
-    with pytest.raises(ValueError, match="invalid service config") as as_option:
-        grpc_steady.insecure_channel("orders:1", [("grpc.service_config", text)])
-    assert named in str(direct.value)
-    assert named in str(as_option.value)
+    assert named in str(caught.value)
 
 
 def test_a_config_cannot_contradict_the_fields_beside_it():

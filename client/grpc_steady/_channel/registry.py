@@ -9,7 +9,7 @@ from grpc_steady._channel.snapshot import Snapshot
 
 def _delegate(name: str) -> Callable[..., Any]:
     def call(self: Borrowed, *arguments: Any, **options: Any) -> Any:
-        return getattr(self._channel, name)(*arguments, **options)
+        return getattr(self._owned, name)(*arguments, **options)
 
     return call
 
@@ -18,7 +18,11 @@ class Borrowed:
     """Stands for a channel that someone else will close."""
 
     def __init__(self, channel: Any) -> None:
-        self._channel = channel
+        self._owned = channel
+
+    @property
+    def _channel(self) -> Any:
+        return self._owned._channel
 
     unary_unary = _delegate("unary_unary")
     unary_stream = _delegate("unary_stream")
@@ -26,10 +30,10 @@ class Borrowed:
     stream_stream = _delegate("stream_stream")
 
     def snapshot(self) -> Snapshot:
-        return cast(Snapshot, self._channel.snapshot())
+        return cast(Snapshot, self._owned.snapshot())
 
     def __repr__(self) -> str:
-        return f"<shared {self._channel!r}>"
+        return f"<shared {self._owned!r}>"
 
 
 class Registry[Owned, Shared: "Borrowed"]:
@@ -84,4 +88,4 @@ class Registry[Owned, Shared: "Borrowed"]:
     def _give_up(self) -> list[Owned]:
         """Hand out nothing more, and return the channels to close."""
         self._closed = True
-        return [shared._channel for shared in list(self._shared.values())]
+        return [shared._owned for shared in list(self._shared.values())]

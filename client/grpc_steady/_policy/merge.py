@@ -1,27 +1,41 @@
-"""Adds settings from a service config or from options to a policy, refusing contradictions."""
+"""Lays one source of settings over another."""
 
 from dataclasses import replace
-from typing import Any
 
-from grpc_steady._policy.method import Method
-from grpc_steady._policy.policy import Policy
-
-_DEFAULT = Policy()
+from grpc_steady._policy.patterns import Layers, matches
+from grpc_steady._policy.policy import Budget, Policy
 
 
-def with_field(policy: Policy, name: str, value: Any, source: str) -> Policy:
-    """Let `source` beat the field's default, but not another value that the user chose."""
-    if getattr(policy, name) not in (value, getattr(_DEFAULT, name)):
-        raise ValueError(f"{source} contradicts Policy.{name}={getattr(policy, name)!r}: keep one of them")
-    return replace(policy, **{name: value})
+def overlay(weaker: Policy, stronger: Policy) -> Policy:
+    """What `stronger` sets wins, and the rest is as in `weaker`."""
+    wins = stronger.given()
+    merged = weaker.given() | wins
+    if "connections_per_address" in wins:
+        most = max(weaker.max_connections_per_address, stronger.connections_per_address)
+        merged["max_connections_per_address"] = wins.get("max_connections_per_address", most)
+    elif weaker.connections_per_address > wins.get("max_connections_per_address", float("inf")):
+        merged["connections_per_address"] = stronger.max_connections_per_address
+    if weaker.methods:
+        below = under_budget(weaker) if isinstance(wins.get("retry_budget"), Budget) else weaker
+        merged["methods"] = Layers(below.methods, stronger.methods)
+    if weaker.size_limits:
+        merged["size_limits"] = {
+            name: limits
+            for name, limits in weaker.size_limits.items()
+            if not any(matches(pattern, name) for pattern in stronger.size_limits)
+        } | dict(stronger.size_limits)
+    return Policy(**merged)
 
 
-def with_methods(policy: Policy, methods: dict[str, dict[str, Any]], source: str) -> Policy:
-    merged = dict(policy.methods)
-    for pattern, added in methods.items():
-        given = merged.get(pattern, Method()).given()
-        for name in given.keys() & added.keys():
-            if given[name] != added[name]:
-                raise ValueError(f"{source} contradicts Method.{name} for {pattern!r}: keep one of them")
-        merged[pattern] = Method(**given | added)
-    return replace(policy, methods=merged)
+def under_budget(policy: Policy) -> Policy:
+    """The default budget spares a service config's retries. One that somebody asked for does not."""
+    tables = [
+        {
+            pattern: replace(method, retry=replace(retry, budgeted=True))
+            if (retry := method.given().get("retry"))
+            else method
+            for pattern, method in table.items()
+        }
+        for table in Layers(policy.methods).tables
+    ]
+    return replace(policy, methods=Layers(*tables))

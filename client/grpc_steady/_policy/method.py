@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields
-from fnmatch import fnmatchcase
 from types import NoneType
 from typing import Any
 
@@ -13,8 +12,10 @@ import grpc
 
 from grpc_steady._policy import checks
 from grpc_steady._policy.checks import Duration
+from grpc_steady._policy.patterns import matching as matching
 
 MAX_ATTEMPTS = 100
+MIN_MULTIPLIER, MAX_MULTIPLIER = 0.001, 1000
 
 _PATTERN = re.compile(r"[\w.*-]+/[\w.*-]+|[\w.-]*\*[\w.*-]*")
 
@@ -48,7 +49,7 @@ class Retry:
         vars(self)["codes"] = checks.status_codes("Retry.codes", self.codes)
         for name in ("initial_backoff", "max_backoff"):
             vars(self)[name] = checks.duration(f"Retry.{name}", getattr(self, name), least=0)
-        checks.number("Retry.multiplier", self.multiplier, least=0.001, most=1000)
+        checks.number("Retry.multiplier", self.multiplier, least=MIN_MULTIPLIER, most=MAX_MULTIPLIER)
         checks.number("Retry.jitter", self.jitter, most=1)
         for name in ("non_idempotent", "budgeted"):
             checks.instance(f"Retry.{name}", getattr(self, name), bool)
@@ -107,6 +108,12 @@ class Method:
         """The fields that are set."""
         return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not UNSET}
 
+    def over(self, weaker: Method) -> Method:
+        given = weaker.given() | self.given()
+        if given.get("idempotent") is False and given.get("hedge"):
+            given["hedge"] = None
+        return Method(**given)
+
     def __repr__(self) -> str:
         return f"Method({', '.join(f'{name}={value!r}' for name, value in self.given().items())})"
 
@@ -129,12 +136,6 @@ def check_pattern(field: str, pattern: object) -> str:
     if not isinstance(pattern, str) or not _PATTERN.fullmatch(pattern.removeprefix("/")):
         raise ValueError(f'{field}: {pattern!r} must look like "pkg.Service/Method" or "pkg.Service/*"')
     return pattern.removeprefix("/")
-
-
-def matching(methods: Mapping[str, Method], name: str) -> list[tuple[str, Method]]:
-    """The entries that apply to `name`: those with fewer literal characters first, an exact name last."""
-    matches = [(pattern, method) for pattern, method in methods.items() if fnmatchcase(name, pattern)]
-    return sorted(matches, key=lambda match: ("*" not in match[0], len(match[0].replace("*", ""))))
 
 
 def effective(methods: Mapping[str, Method], name: str, *, streaming: bool) -> Method:

@@ -2,24 +2,34 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from grpc_steady._policy import checks
 from grpc_steady._policy.checks import seconds, seconds_or_never
-from grpc_steady._policy.merge import with_field
-from grpc_steady._policy.method import Method
+from grpc_steady._policy.given_options import LARGEST_INT, GivenOptions
+from grpc_steady._policy.given_options import Options as Options
+from grpc_steady._policy.merge import overlay
 from grpc_steady._policy.policy import Keepalive, Policy
-from grpc_steady._policy.service_config import apply_service_config, balancer
-from grpc_steady._support import wire
-
-Options = list[tuple[str, Any]]
+from grpc_steady._policy.service_config_option import ServiceConfigOption
+from grpc_steady._support import plain_grpcio, wire
 
 # What grpcio, and we, keep of a call's requests in order to send them again.
 REPLAY_BYTES = 8 * 1024 * 1024
 
-_NEVER_MS = 2**31 - 1
-_USER_AGENTS = ("grpc.primary_user_agent", "grpc.secondary_user_agent")
+_NEVER_MS = LARGEST_INT
+
+# grpcio's own defaults and floors, which hold wherever its options speak and the policy does not.
+_GRPCIO_RETRY_BUFFER = 256 * 1024
+_GRPCIO_CONNECTION_CAP = 10
+_GRPCIO_PING_TIMEOUT_MS = 60_000
+_GRPCIO_PINGS_WITHOUT_DATA = 2
+_GRPCIO_SHORTEST_BACKOFF = 0.1
+
+# Time for a new connection to be given its first call.
+_SHORTEST_IDLE = 0.1
+# It also tells dead from paused, and options are often given in seconds by mistake.
+_SHORTEST_KEEPALIVE_TIMEOUT = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,101 +40,102 @@ class Settings:
     passed_on: Options
     first_redial: float | None
     longest_redial: float | None
+    retry_buffer_size: int
+    """A write that may have run is not repeated once its metadata and requests exceed this many bytes."""
+    notes: tuple[str, ...]
+    """What the options say in vain."""
 
     def option(self, key: str) -> Any:
         return next((value for name, value in self.passed_on if name == key), None)
 
 
 def settle(policy: Policy | None, options: Iterable[tuple[str, Any]] | None) -> Settings:
+    """The options mean what they do to grpcio, and whatever `policy` sets beats them."""
     checks.instance("policy", policy, Policy, type(None))
-    policy = policy or Policy()
-    pairs = [_checked(pair) for pair in options or ()]
-    # Of two equal keys grpcio takes the first, apart from user agents, which it joins.
-    given = {key: value for key, value in reversed(pairs) if key not in _USER_AGENTS}
-    config = given.pop("grpc.service_config", None)
-    if (name := given.pop("grpc.lb_policy_name", None)) is not None:
-        # A service config's choice comes first, as in grpcio.
-        chosen = config is not None and apply_service_config(Policy(), config).balance != "fastest"
-        if not chosen:
-            source = "the option grpc.lb_policy_name"
-            policy = with_field(
-                policy,
-                "balance",
-                balancer(source, name.decode() if isinstance(name, bytes) else str(name)),
-                source,
-            )
-    no_retries = given.get("grpc.enable_retries") == 0
-    if no_retries:
-        _refuse_retries(policy)
-    if config is not None:
-        policy = apply_service_config(policy, config)
-    if no_retries:
-        methods = {"*": Method()} | dict(policy.methods)
-        policy = replace(
-            policy, methods={key: replace(m, retry=None, hedge=None) for key, m in methods.items()}
+    policy, given = policy or Policy(), GivenOptions(options)
+    first_redial = given.seconds("grpc.initial_reconnect_backoff_ms", least=_GRPCIO_SHORTEST_BACKOFF)
+    longest_redial = given.seconds("grpc.max_reconnect_backoff_ms", least=_GRPCIO_SHORTEST_BACKOFF)
+    fields = _service_config(given).given() | _timeouts(given) | _keepalive(given, policy)
+    asked = Policy(**fields)
+    buffer_size = _retry_buffer_size(given, asked, policy)
+    policy = overlay(asked, policy)
+    if given.integer("grpc.use_local_subchannel_pool") == 0:
+        given.notes.append(
+            "the option grpc.use_local_subchannel_pool is ignored: connections are never shared"
         )
-    if given.get("grpc.use_local_subchannel_pool") == 0:
-        raise ValueError("the option grpc.use_local_subchannel_pool=0 would share connections: leave it out")
-    if (idle := _take_seconds(given, "grpc.client_idle_timeout_ms")) is not None:
-        idle_timeout = None if idle * 1000 >= _NEVER_MS else idle
-        policy = with_field(policy, "idle_timeout", idle_timeout, "the option grpc.client_idle_timeout_ms")
-    if (connect := _take_seconds(given, "grpc.min_reconnect_backoff_ms")) is not None:
-        # Despite its name this is the connect timeout, and grpcio allows a first dial a second anyway.
-        source = "the option grpc.min_reconnect_backoff_ms"
-        policy = with_field(policy, "connect_timeout", max(connect, 1.0), source)
+    given.notes += [
+        f"the option {key} has no effect on names that grpc-steady looks up; see Policy.dns_refresh"
+        for key, _ in given.rest()
+        if key.startswith("grpc.dns_")
+    ]
     return Settings(
-        policy=_with_keepalive(policy, given),
-        first_redial=_take_seconds(given, "grpc.initial_reconnect_backoff_ms"),
-        longest_redial=_take_seconds(given, "grpc.max_reconnect_backoff_ms"),
-        passed_on=[*given.items(), *(pair for pair in pairs if pair[0] in _USER_AGENTS)],
+        policy=policy,
+        first_redial=first_redial,
+        longest_redial=longest_redial,
+        retry_buffer_size=buffer_size,
+        passed_on=given.rest(),
+        notes=tuple(given.notes),
     )
 
 
-def _refuse_retries(policy: Policy) -> None:
-    for pattern, method in policy.methods.items():
-        for name in ("retry", "hedge"):
-            if method.given().get(name):
-                raise ValueError(
-                    f"the option grpc.enable_retries=0 contradicts Method.{name} for {pattern!r}"
-                )
+def _service_config(given: GivenOptions) -> Policy:
+    config = ServiceConfigOption(
+        given.text("grpc.service_config"),
+        given.notes.append,
+        per_attempt_timeouts=bool(given.integer(plain_grpcio.PER_ATTEMPT_TIMEOUT_SWITCH)),
+    )
+    balancer, cap = (
+        given.text("grpc.lb_policy_name"),
+        given.integer("grpc.max_connections_per_subchannel_cap"),
+    )
+    minimal_stack = given.integer("grpc.minimal_stack", keep=True)
+    return config.policy(
+        balancer=None if balancer is None else balancer.decode(errors="replace"),
+        retries=given.integer("grpc.enable_retries", keep=True) != 0 and not minimal_stack,
+        health=not given.integer("grpc.inhibit_health_checking"),
+        connection_cap=_GRPCIO_CONNECTION_CAP if cap is None else max(cap, 1),
+    )
 
 
-def _checked(pair: object) -> tuple[str, Any]:
-    if not isinstance(pair, tuple | list) or len(pair) != 2 or not isinstance(pair[0], str | bytes):
-        raise TypeError("options must be a list of (name, value) pairs")
-    key = pair[0].decode() if isinstance(pair[0], bytes) else pair[0]
-    # grpcio takes a float for a pointer, and says nothing.
-    if isinstance(pair[1], float) or not (isinstance(pair[1], str | bytes) or hasattr(pair[1], "__int__")):
-        raise TypeError(f"the option {key} must be an int or a string, not a {type(pair[1]).__name__}")
-    if isinstance(pair[1], int):
-        checks.number(f"the option {key}", int(pair[1]), least=-(2**31), most=2**31 - 1)
-    return key, pair[1]
+def _timeouts(given: GivenOptions) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    if (idle := given.seconds("grpc.client_idle_timeout_ms", least=_SHORTEST_IDLE)) is not None:
+        fields["idle_timeout"] = None if _milliseconds(idle) == _NEVER_MS else idle
+    # Despite its name, this is the least time that a dial is given. grpcio gives later dials more.
+    connect = given.seconds("grpc.min_reconnect_backoff_ms", least=_GRPCIO_SHORTEST_BACKOFF)
+    if connect is not None and connect > seconds_or_never(Policy.connect_timeout):
+        fields["connect_timeout"] = connect
+    return fields
 
 
-def _take_seconds(given: dict[str, Any], key: str) -> float | None:
-    return checks.count(f"the option {key}", given.pop(key)) / 1000 if key in given else None
-
-
-def _with_keepalive(policy: Policy, given: dict[str, Any]) -> Policy:
-    stated: dict[str, Any] = {
-        "interval": _take_seconds(given, "grpc.keepalive_time_ms"),
-        "timeout": _take_seconds(given, "grpc.keepalive_timeout_ms"),
+def _keepalive(given: GivenOptions, policy: Policy) -> dict[str, Any]:
+    without_calls = given.integer("grpc.keepalive_permit_without_calls")
+    read: dict[str, Any] = {
+        "interval": given.seconds("grpc.keepalive_time_ms", least=0.001),
+        "timeout": given.seconds("grpc.keepalive_timeout_ms", least=_SHORTEST_KEEPALIVE_TIMEOUT),
+        "without_calls": None if without_calls is None else bool(without_calls),
     }
-    if (without_calls := given.pop("grpc.keepalive_permit_without_calls", None)) is not None:
-        checks.instance("the option grpc.keepalive_permit_without_calls", without_calls, int)
-        stated["without_calls"] = bool(without_calls)
-    stated = {name: value for name, value in stated.items() if value is not None}
+    stated = {name: value for name, value in read.items() if value is not None}
+    if "keepalive" in policy.given():
+        given.integer("grpc.http2.ping_timeout_ms")
+        return {}
     if not stated:
-        return policy
-    source = "the grpc.keepalive_* options"
-    if stated.get("interval", 0) * 1000 >= _NEVER_MS:
-        return with_field(policy, "keepalive", None, source)
-    current, default = policy.keepalive, Keepalive()
-    if current is None or any(
-        getattr(current, name) not in (value, getattr(default, name)) for name, value in stated.items()
-    ):
-        raise ValueError(f"{source} contradict Policy.keepalive={current!r}: keep one of them")
-    return replace(policy, keepalive=replace(current, **stated))
+        return {}
+    # Under these options grpcio pings less and waits longer than they say, and programs rely on it.
+    given.add_default("grpc.http2.ping_timeout_ms", _GRPCIO_PING_TIMEOUT_MS)
+    given.add_default("grpc.http2.max_pings_without_data", _GRPCIO_PINGS_WITHOUT_DATA)
+    return {
+        "keepalive": None if _milliseconds(stated.get("interval", 0)) == _NEVER_MS else Keepalive(**stated)
+    }
+
+
+def _retry_buffer_size(given: GivenOptions, *policies: Policy) -> int:
+    size = given.integer("grpc.per_rpc_retry_buffer_size", keep=True)
+    if size is not None:
+        return max(size, 0)
+    retries = (method.given().get("retry") for policy in policies for method in policy.methods.values())
+    from_config = any(retry and retry.non_idempotent and not retry.budgeted for retry in retries)
+    return _GRPCIO_RETRY_BUFFER if from_config else REPLAY_BYTES
 
 
 def connection_options(settings: Settings, *, nonce: str, ping_interval: float | None) -> Options:

@@ -8,6 +8,8 @@ from typing import Any, Literal, get_args
 from grpc_steady._policy import checks
 from grpc_steady._policy.checks import Duration
 from grpc_steady._policy.method import Method, check_pattern, effective
+from grpc_steady._policy.patterns import Layers
+from grpc_steady._policy.stated import Stated
 
 Balance = Literal["fastest", "round_robin", "first"]
 
@@ -58,7 +60,7 @@ class Throttle:
     token_ratio: float
 
     def __post_init__(self) -> None:
-        checks.number("Throttle.max_tokens", self.max_tokens, least=0.001, most=1000)
+        checks.number("Throttle.max_tokens", self.max_tokens, least=0.001)
         checks.number("Throttle.token_ratio", self.token_ratio, least=0.001)
 
 
@@ -76,7 +78,7 @@ class SizeLimits:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policy:
+class Policy(Stated):
     """How a channel behaves. Durations are seconds or `timedelta`, and None turns a thing off."""
 
     connection_lifetime: Duration | None = 300.0
@@ -99,7 +101,7 @@ class Policy:
     methods: Mapping[str, Method] = field(default_factory=dict, hash=False)
     size_limits: Mapping[str, SizeLimits] = field(default_factory=dict, hash=False)
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, _stated: object) -> None:
         least = dict(connection_lifetime=0.001, idle_timeout=0.001, dns_refresh=0.01, outage_wait=0)  # noqa: C408
         for name in (*least, "connect_timeout"):
             if (value := getattr(self, name)) is not None:
@@ -116,7 +118,8 @@ class Policy:
         checks.instance("Policy.hedge_budget", self.hedge_budget, Budget, NoneType)
         if self.balance not in get_args(Balance):
             raise ValueError(f"Policy.balance must be one of {get_args(Balance)}, not {self.balance!r}")
-        self._freeze_patterns("methods", Method)
+        if not isinstance(self.methods, Layers):
+            self._freeze_patterns("methods", Method)
         self._freeze_patterns("size_limits", SizeLimits)
         for pattern in self.size_limits:
             if "*" in pattern.removesuffix("/*") and pattern != "*":
@@ -150,8 +153,11 @@ class Policy:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Read-only mappings cannot be pickled, and worker processes are handed policies.
-        plain = {"methods": dict(self.methods), "size_limits": dict(self.size_limits)}
-        return _rebuild, (vars(self) | plain,)
+        plain = {
+            name: dict(value) if isinstance(value, MappingProxyType) else value
+            for name, value in self.given().items()
+        }
+        return _rebuild, (plain,)
 
     def for_method(self, name: str, *, streaming: bool = False) -> Method:
         """The settings in force for `"pkg.Service/Method"`, with every field filled in."""
@@ -160,9 +166,9 @@ class Policy:
     @classmethod
     def from_service_config(cls, config: str | bytes | Mapping[str, Any], **fields: Any) -> Policy:
         """Read a standard gRPC service config. `fields` set what it has no words for."""
-        from grpc_steady._policy.service_config import apply_service_config  # it builds on this module
+        from grpc_steady._policy.service_config import read  # it builds on this module
 
-        return apply_service_config(cls(**fields), config)
+        return read(cls(**fields).given(), config)
 
     @classmethod
     def behind_mesh(cls, **fields: Any) -> Policy:

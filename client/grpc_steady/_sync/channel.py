@@ -14,7 +14,8 @@ from grpc_steady._channel.dialer import Credentials, check_credentials
 from grpc_steady._channel.snapshot import Snapshot
 from grpc_steady._policy.policy import Policy
 from grpc_steady._resolver.lookups import Resolver
-from grpc_steady._support import grpcio_internals
+from grpc_steady._support import grpcio_internals, patches
+from grpc_steady._support.plain_grpcio import InnerChannel
 from grpc_steady._sync import multicallables
 from grpc_steady._sync.runtime import ThreadRuntime
 from grpc_steady._sync.subscriptions import Subscriber, Subscriptions
@@ -79,6 +80,10 @@ class Channel(grpc.Channel):
     def unsubscribe(self, callback: Subscriber) -> None:
         self._subscriptions.remove(callback)
 
+    @property
+    def _channel(self) -> InnerChannel:
+        return InnerChannel(self.snapshot().target, self._core.state)
+
     def snapshot(self) -> Snapshot:
         """The addresses, connections and budgets as they are now."""
         return self._core.snapshot()
@@ -110,9 +115,9 @@ def insecure_channel(
     on_event: Hook | None = None,
 ) -> Channel:
     """Like `grpc.insecure_channel`. Nothing is looked up or dialled until the channel is used."""
+    patches.refuse_reentry()
     core = assemble(ThreadRuntime, target, None, options, compression, policy, resolver, on_event)
-    patched = grpcio_internals.is_patched(grpc.insecure_channel)
-    return Channel(core, grpc.insecure_channel(target) if patched else None)
+    return Channel(core, patches.wrapped_by(grpc.insecure_channel, target))
 
 
 def secure_channel(
@@ -127,6 +132,6 @@ def secure_channel(
 ) -> Channel:
     """Like `grpc.secure_channel`. If `credentials` is a function, each new connection calls it."""
     check_credentials(credentials)
+    patches.refuse_reentry()
     core = assemble(ThreadRuntime, target, credentials, options, compression, policy, resolver, on_event)
-    patched = grpcio_internals.is_patched(grpc.secure_channel)
-    return Channel(core, grpc.secure_channel(target, grpc.local_channel_credentials()) if patched else None)
+    return Channel(core, patches.wrapped_by(grpc.secure_channel, target, secure=True))

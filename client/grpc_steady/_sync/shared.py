@@ -5,16 +5,17 @@ from contextlib import ExitStack
 import grpc
 
 from grpc_steady._channel.registry import Borrowed, Registry
-from grpc_steady._sync.channel import Channel, insecure_channel, secure_channel
+from grpc_steady._sync.channel import Channel
+from grpc_steady._sync.factories import insecure_channel, secure_channel
 from grpc_steady._sync.subscriptions import Subscriber
 
 
 class SharedChannel(Borrowed, grpc.Channel):
     def subscribe(self, callback: Subscriber, try_to_connect: bool | None = False) -> None:
-        self._channel.subscribe(callback, try_to_connect)
+        self._owned.subscribe(callback, try_to_connect)
 
     def unsubscribe(self, callback: Subscriber) -> None:
-        self._channel.unsubscribe(callback)
+        self._owned.unsubscribe(callback)
 
     def close(self) -> None:
         """Does nothing: others are using it. `Channels.close` closes it."""

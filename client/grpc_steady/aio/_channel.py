@@ -1,8 +1,7 @@
 """The drop-in `grpc.aio.Channel`."""
 
 import asyncio
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
@@ -10,14 +9,10 @@ import grpc
 
 from grpc_steady._call.request import Binding
 from grpc_steady._call.route import Kind
-from grpc_steady._channel.assembly import ChannelOptions, Hook, assemble
 from grpc_steady._channel.core import Core
-from grpc_steady._channel.dialer import Credentials, check_credentials
 from grpc_steady._channel.snapshot import Snapshot
-from grpc_steady._policy.policy import Policy
-from grpc_steady._resolver.lookups import Resolver
 from grpc_steady._support import grpcio_internals
-from grpc_steady.aio import _interceptors as interception
+from grpc_steady._support.plain_grpcio import InnerChannel
 from grpc_steady.aio import _multicallables as multicallables
 from grpc_steady.aio._calls import wake
 from grpc_steady.aio._runtime import LoopRuntime
@@ -117,6 +112,10 @@ class Channel(grpc.aio.Channel):
         while (state := self.get_state(try_to_connect=True)) is not grpc.ChannelConnectivity.READY:
             await self.wait_for_state_change(state)
 
+    @property
+    def _channel(self) -> InnerChannel:
+        return InnerChannel(self.snapshot().target, self.get_state)
+
     def snapshot(self) -> Snapshot:
         """The addresses, connections and budgets as they are now."""
         return self._core.snapshot()
@@ -159,57 +158,3 @@ class Channel(grpc.aio.Channel):
 
     def __repr__(self) -> str:
         return f"<grpc_steady.aio.Channel {self.snapshot()}>"
-
-
-def _with_patched(interceptors: Iterable[Any] | None, factory: Callable[..., Any], *arguments: Any) -> Any:
-    """Tracing libraries patch grpcio's factories to add interceptors. Take those over."""
-    kinds = interception.by_kind(interceptors)
-    if not grpcio_internals.is_patched(factory):
-        return kinds
-
-    async def take_over() -> None:
-        unused = factory(*arguments)
-        for kind, own in kinds.items():
-            own[:0] = grpcio_internals.interceptors_of(unused, kind)
-        await unused.close()
-
-    if asyncio._get_running_loop() is not None:
-        grpcio_internals.finished(take_over())
-    else:
-        # grpcio's factories need a loop, and the caller may have none yet.
-        with closing(asyncio.new_event_loop()) as loop:
-            loop.run_until_complete(take_over())
-    return kinds
-
-
-def insecure_channel(
-    target: str,
-    options: ChannelOptions | None = None,
-    compression: grpc.Compression | None = None,
-    interceptors: Iterable[Any] | None = None,
-    *,
-    policy: Policy | None = None,
-    resolver: Resolver | None = None,
-    on_event: Hook | None = None,
-) -> Channel:
-    """Like `grpc.aio.insecure_channel`. Nothing is looked up or dialled until the channel is used."""
-    core = assemble(LoopRuntime, target, None, options, compression, policy, resolver, on_event)
-    return Channel(core, _with_patched(interceptors, grpc.aio.insecure_channel, target))
-
-
-def secure_channel(
-    target: str,
-    credentials: Credentials,
-    options: ChannelOptions | None = None,
-    compression: grpc.Compression | None = None,
-    interceptors: Iterable[Any] | None = None,
-    *,
-    policy: Policy | None = None,
-    resolver: Resolver | None = None,
-    on_event: Hook | None = None,
-) -> Channel:
-    """Like `grpc.aio.secure_channel`. If `credentials` is a function, each new connection calls it."""
-    check_credentials(credentials)
-    core = assemble(LoopRuntime, target, credentials, options, compression, policy, resolver, on_event)
-    placeholder = grpc.local_channel_credentials()
-    return Channel(core, _with_patched(interceptors, grpc.aio.secure_channel, target, placeholder))

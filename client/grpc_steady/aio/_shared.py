@@ -6,11 +6,12 @@ import grpc
 
 from grpc_steady._channel.registry import Borrowed, Registry
 from grpc_steady._support import grpcio_internals
-from grpc_steady.aio._channel import Channel, insecure_channel, secure_channel
+from grpc_steady.aio._channel import Channel
+from grpc_steady.aio._factories import insecure_channel, secure_channel
 
 
 class SharedChannel(Borrowed, grpc.aio.Channel):
-    _channel: Channel
+    _owned: Channel
 
     def __init__(self, channel: Channel) -> None:
         super().__init__(channel)
@@ -19,13 +20,13 @@ class SharedChannel(Borrowed, grpc.aio.Channel):
             setattr(self, f"_{kind}_interceptors", grpcio_internals.interceptors_of(channel, kind))
 
     def get_state(self, try_to_connect: bool = False) -> grpc.ChannelConnectivity:
-        return self._channel.get_state(try_to_connect)
+        return self._owned.get_state(try_to_connect)
 
     async def wait_for_state_change(self, last_observed_state: grpc.ChannelConnectivity) -> None:
-        await self._channel.wait_for_state_change(last_observed_state)
+        await self._owned.wait_for_state_change(last_observed_state)
 
     async def channel_ready(self) -> None:
-        await self._channel.channel_ready()
+        await self._owned.channel_ready()
 
     async def close(self, grace: float | None = None) -> None:
         """Does nothing: others are using it. `Channels.close` closes it."""
