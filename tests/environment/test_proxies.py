@@ -9,6 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import grpc
 import pytest
 
+from grpc_steady._policy.options import settle
+from grpc_steady._resolver.destination import Destination
 from tests.environment.helpers import get
 
 
@@ -53,6 +55,34 @@ async def test_an_excluded_name_never_touches_the_proxy(proxy, connect, kit, mon
     assert proxy.asked_for == []
 
 
+@pytest.mark.parametrize(("dot", "excluded"), [(".", ".test"), (".", "slow.test."), ("", "test.")])
+async def test_a_trailing_dot_does_not_make_another_name(proxy, connect, kit, monkeypatch, dot, excluded):
+    monkeypatch.setenv("https_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", excluded)
+    cluster = kit.cluster(1, in_process=True)
+    await get(connect(cluster.dns.target(cluster.name + dot, cluster.port)))
+    assert proxy.asked_for == []
+
+
+@pytest.mark.parametrize("proxied", [True, False])
+async def test_the_environment_is_read_when_the_channel_is_made(proxy, connect, server, monkeypatch, proxied):
+    monkeypatch.setenv("https_proxy", proxy.url if proxied else "")
+    channel = connect(server.address)
+    monkeypatch.setenv("https_proxy", "" if proxied else proxy.url)
+    await get(channel)
+    assert proxy.asked_for == [server.address] * proxied
+
+
+@pytest.mark.parametrize("target", ["orders.test:1", "127.0.0.1:1", "ipv4:127.0.0.1:1,127.0.0.2:1"])
+@pytest.mark.parametrize("login", ["", "me:hunter2@", "me:hunter2/x@"])
+def test_the_note_names_the_proxy_and_never_its_password(proxy, monkeypatch, target, login):
+    monkeypatch.setenv("https_proxy", f"HTTP://{login}proxy.test:3128/")
+    note = Destination(target, None, settle(None, None)).note
+    assert "https_proxy" in note
+    assert "hunter2" not in note
+    assert ("proxy.test:3128" in note) == ("/" not in login)
+
+
 SETTINGS = [
     ("localhost", {"http_proxy": "{}"}, True),
     ("localhost", {"HTTPS_PROXY": "{}"}, False),
@@ -67,6 +97,9 @@ SETTINGS = [
     ("localhost", {"grpc.http_proxy": "{}"}, True),
     ("localhost", {"grpc.http_proxy": "{}", "no_proxy": "localhost"}, False),
     ("127.0.0.1", {"grpc_proxy": "{}"}, True),
+    ("127.0.0.1", {"grpc_proxy": "{}", "no_proxy": "127.0.0.1"}, False),
+    ("127.0.0.1", {"grpc_proxy": "{}", "no_proxy": "10.0.0.0/8,::/0"}, True),
+    ("127.0.0.1", {"grpc_proxy": "{}", "no_proxy": "127.0.0.9/24"}, False),
     ("127.0.0.1", {"grpc_proxy": "{}", "no_proxy": "127.0.0.0/8"}, False),
 ]
 

@@ -1,11 +1,17 @@
 """TLS by name although addresses are dialled, mutual TLS, and credentials that change."""
 
+import asyncio
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
 import grpc
 import pytest
 
 from grpc_steady import Cause, Policy, explain
 from tests.environment.helpers import call_until, get
 from tests.harness.helpers import fails
+
+BRIEF = Policy(connect_timeout=1, outage_wait=None)
 
 
 @pytest.fixture
@@ -33,6 +39,24 @@ async def test_a_certificate_for_another_name_or_the_address_is_refused(connect,
     channel = connect("slow.test", certificates.channel_credentials(), resolver=lambda: [server.address])
     assert explain(await refusal(channel)).cause is Cause.TLS_NAME
     assert server.stats().calls == 0
+
+
+async def test_a_trailing_dot_is_left_out_of_the_server_name(connect, kit, certificates):
+    cluster = kit.cluster(1, in_process=True, **certificates.server_settings())
+    credentials = certificates.channel_credentials()
+    assert (await get(connect(cluster.dns.target("slow.test.", cluster.port), credentials))).attempt == 1
+
+    def read_hello():
+        with listener.accept()[0] as peer:
+            return peer.recv(65536)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(10)
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
+        hello = asyncio.get_running_loop().run_in_executor(threads := ThreadPoolExecutor(1), read_hello)
+        await refusal(connect("slow.test.:443", credentials, resolver=lambda: [address], policy=BRIEF))
+        assert len("slow.test").to_bytes(2) + b"slow.test" in await hello
+        threads.shutdown()
 
 
 async def test_the_authority_option_chooses_the_name_to_verify(connect, kit, certificates):

@@ -134,7 +134,10 @@ def test_fifty_channels_to_a_missing_name_share_a_bounded_rate_of_queries(connec
     for call in [client.start("Get", timeout=0.5, wait_for_ready=True) for client in clients]:
         with fails("DEADLINE_EXCEEDED"):
             call.result()
-    assert wait_for(dns.count) <= 1 + EARLY_BURST + (time.monotonic() - started) / EARLY_INTERVAL
+    assert (
+        wait_for(lambda: dns.count("missing.test"))
+        <= 1 + EARLY_BURST + (time.monotonic() - started) / EARLY_INTERVAL
+    )
 
 
 @pytest.mark.parametrize("manner", [{"drop": True, "times": 1}, {"double": True}, {"delay": 0.3, "times": 1}])
@@ -178,11 +181,10 @@ def test_a_name_with_one_dead_family_is_prompt_and_causes_no_churn(connect, kit,
     assert dns.count() <= 3
 
 
-def test_localhost_goes_through_the_systems_resolver(connect, server):
+def test_localhost_is_both_loopback_addresses(connect, server):
     client = connect(f"localhost:{server.port}")
     client.post(wait_for_ready=False)
-    found = socket.getaddrinfo("localhost", server.port, type=socket.SOCK_STREAM)
-    assert len(client.snapshot().addresses) == len({record[4][0] for record in found})
+    assert set(client.snapshot().addresses) == {server.address, f"[::1]:{server.port}"}
 
 
 def test_the_server_sees_the_name_and_not_the_address(connect, kit):

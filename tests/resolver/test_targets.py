@@ -1,11 +1,13 @@
 """Targets as people write them, and the errors for those that cannot work."""
 
+import grpc
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import grpc_steady
 from grpc_steady._resolver.target import join_host_port, parse_target, split_host_port
+from tests.environment.helpers import plain_server
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 
@@ -25,7 +27,9 @@ quick = settings(max_examples=100, derandomize=True, deadline=None, database=Non
         ("dns://127.0.0.1/orders:1", "orders", 1, ("127.0.0.1", 53)),
         ("dns://[::1]:5353/orders", "orders", 443, ("::1", 5353)),
         ("dns:53", "dns", 53, None),
-        ("unix:80", "unix", 80, None),
+        ("dns:https", "dns", 443, None),
+        (b"orders:1", "orders", 1, None),
+        ("orders:", "orders", 443, None),
     ],
 )
 def test_names(text, host, port, nameserver):
@@ -42,6 +46,9 @@ def test_names(text, host, port, nameserver):
         ("::1", ["[::1]:443"]),
         ("ipv4:127.0.0.1:1, 127.0.0.2,127.0.0.1:1", ["127.0.0.1:1", "127.0.0.2:443"]),
         ("ipv4:///127.0.0.1:1", ["127.0.0.1:1"]),
+        ("[fe80::1%25eth0]:1", ["[fe80::1%eth0]:1"]),
+        ("[fe80::1%12]:1", ["[fe80::1%12]:1"]),
+        ("ipv6:[fe80::1%25]:1", ["[fe80::1%25]:1"]),
         ("IPv6:[::1]:1,[::1]:2", ["[::1]:1", "[::1]:2"]),
     ],
 )
@@ -49,7 +56,9 @@ def test_fixed_addresses(text, addresses):
     assert list(parse_target(text).addresses) == addresses
 
 
-@pytest.mark.parametrize("text", ["unix:a.sock", "unix:///run/a.sock", "unix-abstract:a", "xds:///orders"])
+@pytest.mark.parametrize(
+    "text", ["unix:a.sock", "unix:80", "unix:///run/a.sock", "unix-abstract:a", "xds:///orders"]
+)
 def test_other_schemes_are_left_to_grpcio(text):
     target = parse_target(text)
     assert (target.text, target.host, target.addresses) == (text, None, ())
@@ -61,7 +70,7 @@ def test_other_schemes_are_left_to_grpcio(text):
     [
         ("", "host:port"),
         (":50051", "host:port"),
-        ("orders:", "port"),
+        (b"\xff:1", "utf-8"),
         ("orders:0", "port"),
         ("orders:65536", "port"),
         ("orders:grpc", "port"),
@@ -76,7 +85,8 @@ def test_other_schemes_are_left_to_grpcio(text):
         ("dns://resolver/orders:1", "must be an IP address"),
         ("ipv4:orders:1", "orders"),
         ("ipv4:[::1]:1", "not an ipv4 address"),
-        ("ipv4:127.0.0.1:1,", "host:port"),
+        ("ipv4:,", "empty"),
+        ("ipv4://127.0.0.1:1", "three slashes"),
         ("unix:", "nothing follows"),
     ],
 )
@@ -99,6 +109,41 @@ def test_a_wrong_target_fails_at_once_and_says_why(factory, text, cause):
 def test_an_argument_of_the_wrong_type_is_named(arguments, name):
     with pytest.raises(TypeError, match=name):
         grpc_steady.insecure_channel(**{"target": "orders:1"} | arguments)
+
+
+FORMS = [
+    "127.0.0.1:+PORT",
+    "127.0.0.1:00PORT",
+    "localhost:PORT?a=b",
+    "dns:///localhost:PORT#a",
+    "dns:/localhost:PORT",
+    "local%68ost%3APORT",
+    "Orders.LocalHost:PORT",
+    "ipv4:127.0.0.1:PORT,",
+    "ipv4:,127.0.0.1:PORT",
+    "ipv4:/127.0.0.1:PORT",
+    "ipv4:127.0.0.1:PORT/",
+    "ipv4:127.0.0.1%3APORT",
+    "[::1%251]:PORT",
+    "[::1%1]:PORT",
+    "ipv6:[::1%251]:PORT",
+    "ipv6:%5B::1%5D:PORT",
+    "[::ffff:127.0.0.1]:PORT",
+]
+
+
+@pytest.mark.parametrize("library", [grpc, grpc_steady])
+def test_forms_that_grpcio_connects_to(library):
+    echo = {"Say": grpc.unary_unary_rpc_method_handler(lambda request, _: request)}
+    with plain_server(grpc.method_handlers_generic_handler("Echo", echo), "[::]:0") as port:
+        for form in FORMS:
+            with library.insecure_channel(form.replace("PORT", str(port))) as channel:
+                assert channel.unary_unary("/Echo/Say")(form.encode(), timeout=10) == form.encode()
+
+
+def test_a_query_is_ignored_with_a_warning(caplog):
+    grpc_steady.insecure_channel("dns:///orders:1?wait=14s").close()
+    assert caplog.messages == ["the end of the target, '?wait=14s', is ignored"]
 
 
 def test_credentials_of_the_wrong_type_are_named_and_not_shown():

@@ -73,3 +73,21 @@ def test_a_reply_truncated_on_request_or_for_its_size_is_whole_over_tcp(slow_dns
 def test_a_host_that_is_no_ip_address_is_refused(slow_dns):
     with pytest.raises(ValueError, match=r"127\.0\.0\.1:80"):
         slow_dns.set("a.test", "127.0.0.1:80")
+
+
+def test_it_can_misbehave_for_one_type_only(names):
+    names.misbehave(servfail=True, type="aaaa", times=1)
+    codes = [ask(names, kind=kind).rcode() for kind in ("A", "AAAA", "AAAA")]
+    assert codes == [dns.rcode.NOERROR, dns.rcode.SERVFAIL, dns.rcode.NOERROR]
+
+
+def test_it_can_give_a_few_addresses_at_a_time(slow_dns):
+    slow_dns.set("a.test", ["127.0.0.1", "127.0.0.2", "127.0.0.3"], per_answer=2)
+    assert [[host[-1] for host in hosts(ask(slow_dns))] for _ in range(2)] == [["1", "2"], ["3", "1"]]
+
+
+def test_it_serves_srv_records(slow_dns):
+    slow_dns.set_srv("_grpc._tcp.a.test", ["1 2 3 b.test"])
+    assert list(map(str, ask(slow_dns, "_grpc._tcp.a.test", "SRV").answer[0])) == ["1 2 3 b.test."]
+    with pytest.raises(ValueError, match="PRIORITY WEIGHT PORT HOST"):
+        slow_dns.set_srv("_grpc._tcp.a.test", ["b.test:3"])

@@ -4,32 +4,41 @@ import math
 import random
 import threading
 from collections.abc import Callable
+from typing import NamedTuple
 
 from grpc_steady._resolver.endpoint import Endpoint
-from grpc_steady._resolver.lookups import Answer, LookupFailed
-from grpc_steady._resolver.refresh import HUNG_AFTER, RefreshSchedule
-from grpc_steady._resolver.resolver import Listener, Resolution, Resolver
+from grpc_steady._resolver.lingering import Lingering
+from grpc_steady._resolver.refresh import RefreshSchedule
+from grpc_steady._resolver.resolver import WAIT_FOR_FRESH, Listener, Resolution, Resolver, describe
 from grpc_steady._support import worker
 from grpc_steady._support.clock import now
 from grpc_steady._support.fork_gate import fork_gate
 from grpc_steady._support.timers import Timer
 
+# The system's resolver has tried twice by then. Another look-up may start beside the one that hangs.
+HUNG_AFTER = 10.0
+# Calls wait for the first answer as long as grpcio's do.
+FIRST_ANSWER_WITHIN = 120.0
 # A look-up that hangs cannot be stopped, only left behind.
 _MAX_THREADS = 4
-# A channel that wakes from idleness waits this long for a fresh answer before it gets the old one.
-_WAIT_FOR_FRESH = 1.0
+
+
+class Found(NamedTuple):
+    endpoints: tuple[Endpoint, ...]
+    ttl: float | None = None
 
 
 class Polling(Resolver):
-    def __init__(self, look_up: Callable[[], Answer]) -> None:
+    def __init__(self, look_up: Callable[[], Found], *, may_be_partial: bool = False) -> None:
         super().__init__()
         self._look_up = look_up
+        self._lingering = Lingering() if may_be_partial else None
         self._schedule = RefreshSchedule(random.Random())
         self._timer: Timer | None = None
         self._threads = 0
         self._answered = self._trouble_at = -math.inf
         self._awaited: float | None = None
-        self._repeat_at = math.inf
+        self._repeat_at = self._give_up_at = math.inf
 
     def look_again(self) -> None:
         with self.lock:
@@ -40,8 +49,8 @@ class Polling(Resolver):
         self._advance()
         if self._awaited is None:
             super().greet(listener)
-        elif self.latest is not None and self.latest.endpoints:
-            self._repeat_at = min(self._repeat_at, now() + _WAIT_FOR_FRESH)
+        elif self.endpoints:
+            self._repeat_at = min(self._repeat_at, now() + WAIT_FOR_FRESH)
 
     def listeners_changed(self) -> None:
         self._advance()
@@ -52,19 +61,24 @@ class Polling(Resolver):
                 worker.timers.cancel(self._timer)
                 self._timer = None
             if refreshes := self.refreshes():
-                wake = min(self._act(now(), min(refreshes)), self._repeat_at)
+                wake = min(self._act(now(), min(refreshes)), self._repeat_at, self._give_up_at)
                 if wake < math.inf:
                     self._timer = worker.timers.call_later(wake - now(), self._advance)
 
     def _act(self, moment: float, refresh: float) -> float:
         """Do what is due, and return when to look again."""
         if moment >= self._repeat_at and self.latest is not None:
-            self._repeat_at = math.inf
-            self.publish(self.latest)
+            self._report(self.endpoints, self.latest.error, self.latest.duration)
+        if moment >= self._give_up_at:
+            self._report((), _no_answer(FIRST_ANSWER_WITHIN), FIRST_ANSWER_WITHIN)
         if self._awaited is not None:
             if moment < self._awaited + HUNG_AFTER:
                 return self._awaited + HUNG_AFTER
-            self._conclude(self._awaited, None, f"DNS look-up failed: no answer within {HUNG_AFTER:g}s")
+            if self.latest is None:
+                self._give_up_at = min(self._give_up_at, self._awaited + FIRST_ANSWER_WITHIN)
+                self._awaited = None
+            else:
+                self._conclude(self._awaited, None, _no_answer(HUNG_AFTER))
         due = self._schedule.due(refresh, self._trouble_at)
         if moment < due:
             return due
@@ -81,28 +95,35 @@ class Polling(Resolver):
         return moment + HUNG_AFTER
 
     def _run(self, started: float) -> None:
-        answer, error = None, None
+        found, error = None, None
         with fork_gate.working():
             try:
-                answer = self._look_up()
-            except LookupFailed as failure:
-                error = str(failure)
-            except Exception as failure:
-                error = f"the resolver raised {failure!r}"
+                found = self._look_up()
+            except BaseException as failure:  # even after a sys.exit() the thread must be counted out
+                error = describe(failure)
             with self.lock:
                 self._threads -= 1
-                self._conclude(started, answer, error)
+                self._conclude(started, found, error)
                 self._advance()
 
-    def _conclude(self, started: float, answer: Answer | None, error: str | None) -> None:
+    def _conclude(self, started: float, found: Found | None, error: str | None) -> None:
         if self._awaited == started:
             self._awaited = None
         # A late answer must not undo a newer one.
         if started < self._answered:
             return
-        endpoints = self.latest.endpoints if self.latest else ()
-        if answer:
-            endpoints = tuple(Endpoint((address,)) for address in answer.addresses)
-            self._schedule.ttl, self._answered = answer.ttl, started
-        self._repeat_at = math.inf
-        self.publish(Resolution(endpoints, error, now() - started))
+        if found:
+            self._schedule.ttl, self._answered = found.ttl, started
+            if self._lingering:
+                self._lingering.note(found.endpoints, now())
+        self._report(found.endpoints if found else self.endpoints, error, now() - started)
+
+    def _report(self, endpoints: tuple[Endpoint, ...], error: str | None, duration: float) -> None:
+        self._repeat_at = self._give_up_at = math.inf
+        if self._lingering:
+            endpoints, self._repeat_at = self._lingering.endpoints(now())
+        self.publish(Resolution(self.reusing(endpoints), error, duration))
+
+
+def _no_answer(seconds: float) -> str:
+    return f"the look-up failed: no answer within {seconds:g}s"

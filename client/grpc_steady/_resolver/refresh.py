@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from hashlib import blake2b
 from random import Random
 
-HUNG_AFTER = 10.0
 EARLY_BURST = 5
 EARLY_INTERVAL = 1.0
 _FIRST_EARLY_GAP = 0.02

@@ -7,10 +7,28 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from grpc_steady._resolver.endpoint import Endpoint
+from grpc_steady._support.text import printable
+
+# A channel that wakes from idleness waits this long for a fresh answer before it gets the old one.
+WAIT_FOR_FRESH = 1.0
+
+
+class LookupFailed(Exception):
+    """A source gave no answer that can be used. The message says why."""
+
+
+class NoSuchName(LookupFailed):
+    """The name does not exist, so no other query about it is worth waiting for."""
+
+
+def describe(failure: BaseException) -> str:
+    return printable(
+        str(failure) if isinstance(failure, LookupFailed) else f"the resolver raised {failure!r}"
+    )
 
 
 class Resolution(NamedTuple):
-    """After an `error`, `endpoints` are the last good ones."""
+    """After an `error`, `endpoints` are the last good ones, unless the source says it has none."""
 
     endpoints: tuple[Endpoint, ...]
     error: str | None = None
@@ -57,6 +75,15 @@ class Resolver:
         """One for each listener. Needs the lock."""
         self._listeners = {weak: refresh for weak, refresh in self._listeners.items() if weak()}
         return list(self._listeners.values())
+
+    @property
+    def endpoints(self) -> tuple[Endpoint, ...]:
+        return self.latest.endpoints if self.latest else ()
+
+    def reusing(self, endpoints: tuple[Endpoint, ...]) -> tuple[Endpoint, ...]:
+        """Put the last list's objects in place of equal ones, which lets a channel skip them."""
+        before = {endpoint: endpoint for endpoint in self.endpoints}
+        return tuple(before.get(endpoint, endpoint) for endpoint in endpoints)
 
     def publish(self, resolution: Resolution) -> None:
         with self.lock:

@@ -15,7 +15,7 @@ import dns.flags
 import dns.message
 import dns.name
 import dns.rcode
-import dns.rdatatype
+import dns.rdata
 import dns.rrset
 
 from grpc_slow.testing.background import Background
@@ -24,7 +24,7 @@ from grpc_slow.testing.seconds import Duration, to_seconds
 
 MAX_QUERIES_KEPT = 100_000
 _HOST = "127.0.0.1"
-_TYPES = {4: dns.rdatatype.A, 6: dns.rdatatype.AAAA}
+_TYPES = {4: "A", 6: "AAAA"}
 
 Transport = Literal["udp", "tcp"]
 
@@ -43,13 +43,33 @@ class _Manners:
     delay: float = 0
     truncate: bool = False
     servfail: bool = False
+    type: str | None = None
+
+
+@dataclass(frozen=True)
+class _Records:
+    by_type: dict[str, deque[str]]
+    ttl: int
+    per_answer: int | None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.ttl, int) or not 0 <= self.ttl < 2**31:
+            raise ValueError(f"ttl must be a whole number of seconds, not {self.ttl!r}")
+        if self.per_answer is not None and not (isinstance(self.per_answer, int) and self.per_answer > 0):
+            raise ValueError(f"per_answer must be a whole number above 0, not {self.per_answer!r}")
+
+    def next(self, type: str) -> list[str]:
+        records = self.by_type.get(type, deque())
+        taken = list(records)[: self.per_answer]
+        records.rotate(-len(taken))
+        return taken
 
 
 class DnsServer(Part):
-    """Answers A and AAAA queries at `address`, over UDP and TCP. A name that is not set is NXDOMAIN."""
+    """Answers A, AAAA and SRV queries at `address`, over UDP and TCP. A name that is not set is NXDOMAIN."""
 
     def __init__(self) -> None:
-        self._records: dict[dns.name.Name, tuple[list[str], int]] = {}
+        self._records: dict[dns.name.Name, _Records] = {}
         self._queries: deque[Query] = deque(maxlen=MAX_QUERIES_KEPT)
         self._manners = _Manners()
         self._times_left = 0.0
@@ -63,12 +83,29 @@ class DnsServer(Part):
         """Return the gRPC target that looks `name` up here. Plain grpcio understands it too."""
         return f"dns://{self.address}/{name}:{port}"
 
-    def set(self, name: str, hosts: str | Iterable[str], *, ttl: int = 1) -> None:
-        """Make `name` these IP addresses. With none, the name exists and the answer is empty."""
-        listed = [str(ipaddress.ip_address(host)) for host in ([hosts] if isinstance(hosts, str) else hosts)]
-        if not isinstance(ttl, int) or not 0 <= ttl < 2**31:
-            raise ValueError(f"ttl must be a whole number of seconds, not {ttl!r}")
-        self._records[dns.name.from_text(name)] = (listed, ttl)
+    def set(
+        self, name: str, hosts: str | Iterable[str], *, ttl: int = 1, per_answer: int | None = None
+    ) -> None:
+        """Make `name` these IP addresses. With none, the name exists and the answer is empty.
+
+        With `per_answer`, each answer holds only so many, the next in turn.
+        """
+        by_type: dict[str, deque[str]] = {"A": deque(), "AAAA": deque()}
+        for address in map(ipaddress.ip_address, [hosts] if isinstance(hosts, str) else hosts):
+            by_type[_TYPES[address.version]].append(str(address))
+        self._records[dns.name.from_text(name)] = _Records(by_type, ttl, per_answer)
+
+    def set_srv(
+        self, name: str, records: Iterable[str], *, ttl: int = 1, per_answer: int | None = None
+    ) -> None:
+        """Make `name` these SRV records, each as in a zone file: "PRIORITY WEIGHT PORT HOST"."""
+        try:
+            parsed = [
+                dns.rdata.from_text("IN", "SRV", each, dns.name.root, relativize=False) for each in records
+            ]
+        except dns.exception.DNSException as error:
+            raise ValueError(f'records must be a list of "PRIORITY WEIGHT PORT HOST": {error}') from error
+        self._records[dns.name.from_text(name)] = _Records({"SRV": deque(map(str, parsed))}, ttl, per_answer)
 
     def remove(self, name: str) -> None:
         self._records.pop(dns.name.from_text(name), None)
@@ -81,13 +118,17 @@ class DnsServer(Part):
         delay: Duration = 0,
         truncate: bool = False,
         servfail: bool = False,
+        type: str | None = None,
         times: int | None = None,
     ) -> None:
         """Treat the next `times` queries so, or all until `behave()`. A and AAAA are a query each.
 
+        With a `type`, such as "AAAA", other queries are answered well and not counted.
         Only datagrams are doubled or truncated. A delayed reply holds what was true when the query came.
         """
-        manners = _Manners(drop, double, to_seconds("delay", delay), truncate, servfail)
+        manners = _Manners(
+            drop, double, to_seconds("delay", delay), truncate, servfail, type and type.upper()
+        )
 
         def change() -> None:
             self._manners = manners
@@ -148,17 +189,19 @@ class DnsServer(Part):
             return [], 0
         name = question.name.to_text(omit_final_dot=True).lower()
         self._queries.append(Query(time.monotonic(), name, question.rdtype.name, transport))
-        manners = self._manners if self._times_left > 0 else _Manners()
-        self._times_left -= 1
+        manners = _Manners()
+        if self._times_left > 0 and self._manners.type in (None, question.rdtype.name):
+            manners = self._manners
+            self._times_left -= 1
 
         record = self._records.get(question.name)
         if manners.servfail or record is None:
             reply.set_rcode(dns.rcode.SERVFAIL if manners.servfail else dns.rcode.NXDOMAIN)
         elif manners.truncate and transport == "udp":
             reply.flags |= dns.flags.TC
-        elif hosts := [h for h in record[0] if _TYPES[ipaddress.ip_address(h).version] == question.rdtype]:
+        elif texts := record.next(question.rdtype.name):
             reply.answer.append(
-                dns.rrset.from_text_list(question.name, record[1], "IN", question.rdtype, hosts)
+                dns.rrset.from_text_list(question.name, record.ttl, "IN", question.rdtype, texts)
             )
 
         room = max(query.payload, 512) if transport == "udp" else 65535

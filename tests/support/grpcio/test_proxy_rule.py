@@ -1,4 +1,4 @@
-"""naming/proxy.py takes the decision that grpcio takes."""
+"""_resolver/proxy.py takes the decision that grpcio takes."""
 
 import select
 import socket
@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from grpc_slow.testing import wait_for
-from grpc_steady._resolver.proxy import uses_proxy
+from grpc_steady._resolver.proxy import proxy_for
 from tests.conformance.peer import METHOD
 
 HOST = "orders.shop.test"
@@ -37,6 +37,12 @@ CASES = [
     ({"https_proxy": PROXY}, True),
     ({"http_proxy": PROXY}, True),
     ({"http_proxy": "http://user:secret@PROXY/"}, True),
+    ({"https_proxy": "HTTP://PROXY"}, True),
+    ({"https_proxy": "http://PROXY/path?query"}, True),
+    ({"https_proxy": "http://me@corp:secret@PROXY"}, True),
+    ({"https_proxy": "http://me%40corp:secret@PROXY"}, True),
+    ({"https_proxy": " http://PROXY"}, False),
+    ({"https_proxy": "http://"}, False),
     ({"HTTPS_PROXY": PROXY}, False),
     ({"https_proxy": "https://PROXY"}, False),
     ({"https_proxy": "PROXY"}, False),
@@ -73,9 +79,9 @@ def test_whether_a_name_goes_through_the_proxy(kit, dial, peer, monkeypatch, set
         wait_for(lambda: peer.calls or select.select([proxy], [], [], 0)[0])
         future.cancel()
     assert (not peer.calls) == proxied
-    ours = uses_proxy(
+    ours = proxy_for(
         HOST,
         proxy_option=options.get("grpc.http_proxy"),
         enabled_option=options.get("grpc.enable_http_proxy"),
     )
-    assert ours == proxied
+    assert bool(ours) == proxied
