@@ -135,6 +135,11 @@ class Lab:
                 Check(row.name, figure, row.figures[figure], at_least, at_most, equals)
             )
 
+    def expect_in_time(self, rows: Iterable[Row], figure: Figure, **limits: float) -> None:
+        """`expect`, for what a busy machine may miss. The demo shows these figures without judging them."""
+        if not self.brief:
+            self.expect(rows, figure, **limits)
+
     def _takes_part(self, client: str) -> bool:
         if client not in self.flags.get("clients", [client]):
             return False

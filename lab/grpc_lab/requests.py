@@ -6,6 +6,9 @@ from typing import Any
 
 from grpc_slow.v1 import slow_pb2
 
+PATIENCE = 30.0
+"""A deadline, or a wait, that is met however busy the machine is."""
+
 
 @dataclass(frozen=True)
 class Request:
@@ -19,6 +22,11 @@ class Request:
     @property
     def streams(self) -> bool:
         return self.method == "Download"
+
+    @property
+    def ends(self) -> bool:
+        """Whether it is sure to end while a trial still waits."""
+        return self.timeout is not None and not self.stalls
 
     def send(self, stub: object) -> Any:
         message = getattr(slow_pb2, f"{self.method}Request")(failure=self.failure, id=self.id)
@@ -40,10 +48,10 @@ def write(delay: float = 0.0, timeout: float | None = 1.0) -> Request:
 
 
 def stream(silent_for: float) -> Request:
-    """A response stream with no deadline, which sends its replies after a silence."""
-    return Request("Download", silent_for, None)
+    """A response stream that sends its replies after a silence."""
+    return Request("Download", silent_for, silent_for + PATIENCE)
 
 
 def idle_stream() -> Request:
     """A response stream that stays silent. It stalls, because a long delay would hold a server's worker."""
-    return Request("Download", timeout=None, stalls=True)
+    return Request("Download", timeout=3600, stalls=True)

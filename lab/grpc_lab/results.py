@@ -9,7 +9,7 @@ from grpc_lab.calls import Calls
 from grpc_lab.figures import Figure, Value
 from grpc_lab.fleet.shape import Shape
 from grpc_lab.workload import Workload
-from grpc_steady.events import Attempt, Event, Lookup
+from grpc_steady.events import Attempt, Close, CloseReason, Dial, Event, Lookup
 
 _WIDEST_COLUMN = 24
 
@@ -51,6 +51,21 @@ class Row:
     @property
     def lookups(self) -> list[float]:
         return [moment for moment, _ in self.heard(Lookup)]
+
+    def closes(self, reason: CloseReason) -> int:
+        return sum(close.reason == reason for _, close in self.heard(Close))
+
+    def gaps(self) -> int:
+        """How often a steady channel lost its last connection before it had another."""
+        ready: set[int] = set()
+        gaps = 0
+        for _, event in self.events:
+            if isinstance(event, Dial) and not event.error:
+                ready.add(event.connection)
+            elif isinstance(event, Close) and event.connection in ready and event.reason != "channel closed":
+                ready.remove(event.connection)
+                gaps += not ready
+        return gaps
 
     def attempt_times(self) -> list[float]:
         """When each attempt of a steady channel began."""

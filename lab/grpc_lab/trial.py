@@ -6,8 +6,8 @@ import itertools
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -16,8 +16,9 @@ import grpc
 from grpc_lab.calls import STILL_OPEN, Call, server_letter
 from grpc_lab.clients.callers import Loop, Outcome, Start, connected
 from grpc_lab.clients.client import Client
-from grpc_lab.requests import Request
+from grpc_lab.requests import PATIENCE, Request
 from grpc_lab.results import Mark, Row
+from grpc_slow.testing import wait_for
 from grpc_steady.events import Event
 
 # How long past its deadline a call may stay open before the scenario fails.
@@ -74,6 +75,11 @@ class Trial:
     def wait(self, seconds: float) -> None:
         time.sleep(seconds)
 
+    def wait_until(self, condition: Callable[[Row], object], rows: Sequence[Row] = ()) -> None:
+        """Until it is true of `rows`, or of all. If it never is, the scenario's expectations will say so."""
+        with suppress(TimeoutError):
+            wait_for(lambda: all(map(condition, rows or self.rows)), PATIENCE)
+
     def mark(self, label: str) -> float:
         """Put an event on the timelines, and return its time."""
         mark = Mark(self.now, label)
@@ -109,7 +115,7 @@ class Trial:
         self._pacers[-1].start()
 
     def settle(self) -> None:
-        """Stop the load, and wait for every call that has a deadline."""
+        """Stop the load, and wait for every call that is sure to end."""
         self._stop_pacers(at=self.now)
         with self._changed:
             if not self._changed.wait_for(
@@ -130,10 +136,10 @@ class Trial:
     def _start(self, client: int, request: Request, due: float) -> None:
         if request.method == "Post":
             request = replace(request, id=uuid.uuid4().hex)
-        if request.timeout is not None:
+        if request.ends:
             with self._changed:
                 self._awaited += 1
-                self._last_deadline = max(self._last_deadline, self.now + request.timeout)
+                self._last_deadline = max(self._last_deadline, self.now + (request.timeout or 0))
         self._starts[client](request, partial(self._ended, self.rows[client], request, due))
 
     def _ended(self, row: Row, request: Request, due: float, outcome: Outcome) -> None:
@@ -149,7 +155,7 @@ class Trial:
             row.calls.append(
                 call("OK", server_letter(outcome.server), outcome.connection, age, outcome.attempt)
             )
-        if request.timeout is not None:
+        if request.ends:
             with self._changed:
                 self._awaited -= 1
                 if not self._awaited:

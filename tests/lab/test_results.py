@@ -8,6 +8,7 @@ import pytest
 from grpc_lab.calls import STILL_OPEN, Call, Calls, Connection, server_letter
 from grpc_lab.figures import FAILED, P99, STATUS, Figure
 from grpc_lab.results import Check, Result, Row
+from grpc_steady.events import Close, Dial
 
 
 def test_a_percentile_counts_failed_calls():
@@ -73,3 +74,16 @@ def test_a_missed_expectation_is_a_problem(check, problem):
 def test_a_peer_that_wins_is_named(figure, peer, ours, wins):
     rows = [Row("envoy", "", "peer", {figure: peer}), Row("steady", "", "ours", {figure: ours})]
     assert Result("name", "title", "why", rows=rows).peer_wins() == wins
+
+
+def test_a_gap_is_the_loss_of_the_last_connection():
+    def dial(number, error=None):
+        return Dial(target="t", address="a", connection=number, duration=0, error=error)
+
+    def close(number, reason):
+        return Close(target="t", address="a", connection=number, reason=reason, age=0, open_calls=0)
+
+    replaced = [dial(1), dial(2), close(1, "lifetime")]
+    lost = [dial(3, "refused"), close(2, "goaway"), dial(4), close(4, "channel closed")]
+    assert Row("", events=list(enumerate(replaced))).gaps() == 0
+    assert Row("", events=list(enumerate(replaced + lost))).gaps() == 1

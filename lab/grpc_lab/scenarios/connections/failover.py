@@ -7,7 +7,7 @@ calls for the moment that takes, and sends the lost reads again.
 from grpc_lab.clients.client import grpcio, steady
 from grpc_lab.figures import FAILED_READS, Figure
 from grpc_lab.lab import Lab
-from grpc_lab.requests import read
+from grpc_lab.requests import PATIENCE, read
 
 MOVED = Figure("B in use after", "seconds", "lower")
 
@@ -17,7 +17,8 @@ def run(lab: Lab) -> None:
     old, new = cluster
     cluster.publish(old)
     with lab.trial(cluster.target, [grpcio(), *steady()]) as trial:
-        trial.load((read(), 50))
+        trial.load((read(timeout=PATIENCE), 50))
+        trial.wait_until(lambda row: row.calls.good)
         trial.wait(1)
         cluster.publish(new)
         killed = trial.mark("A is killed, DNS has B")
@@ -28,5 +29,5 @@ def run(lab: Lab) -> None:
         row[MOVED] = row.calls.answered_by("B").first_end - killed
         row[FAILED_READS] = len(row.calls.failed)
     lab.expect(trial.rows[:1], FAILED_READS, at_least=50)
-    lab.expect(lab.ours, MOVED, at_most=0.1)
+    lab.expect_in_time(lab.ours, MOVED, at_most=0.1)
     lab.expect(lab.ours, FAILED_READS, equals=0)

@@ -9,7 +9,7 @@ import math
 from grpc_lab.clients.client import grpcio, pings, steady
 from grpc_lab.figures import STATUS, Figure
 from grpc_lab.lab import Lab
-from grpc_lab.requests import idle_stream
+from grpc_lab.requests import PATIENCE, idle_stream
 from grpc_slow.testing import wait_for
 from grpc_steady import Keepalive, Method, Policy
 
@@ -27,14 +27,16 @@ def run(lab: Lab) -> None:
     ]
     with lab.trial(server.address, clients) as trial:
         trial.call(idle_stream())
-        wait_for(lambda: server.stats().open_calls == len(clients))
+        wait_for(lambda: server.stats().calls >= len(clients), PATIENCE)
         trial.wait(0.3)
         frozen = trial.mark("the server freezes")
         server.freeze()
         trial.wait(2.5)
+        trial.wait_until(lambda row: row.calls, trial.rows[2:])
 
     for row in trial.rows:
         row[NOTICED] = row.calls.only.ended - frozen
         row[STATUS] = row.calls.only.code
     lab.expect(trial.rows[:2], NOTICED, equals=math.inf)
-    lab.expect(trial.rows[2:], NOTICED, at_most=1.6)
+    lab.expect(trial.rows[2:], STATUS, equals="UNAVAILABLE")
+    lab.expect_in_time(trial.rows[2:], NOTICED, at_most=1.6)

@@ -26,7 +26,7 @@ FLAGS = ("cells", "duration", "seed")
 MARGIN = 1.1
 LEAST_NOISE = 0.001  # an event loop's timers are no finer
 STATISTICS = {MEAN: Answers.mean, P99: Answers.p99}
-NOISE = {figure: Figure(f"noise of {figure.name}", "seconds") for figure in STATISTICS}
+NOISE = {figure: Figure(f"{figure.name} noise", "seconds") for figure in STATISTICS}
 RATIO = {figure: Figure(f"{figure.name} ratio", "ratio") for figure in STATISTICS}
 
 
@@ -40,13 +40,13 @@ CELLS = {
     "idle": cell(cost=0.01, workers=8, load=0.015),
     "one-client": cell(workers=1, cost=0.04, load=0.85),
     "many-clients": cell(backends=4, workers=1, callers=20, cost=0.05, load=0.85),
-    "mixed-costs": cell(callers=4, costs="mixed", cost=0.08),
+    "mixed-costs": cell(callers=8, costs="mixed", cost=0.08),
     "skewed-costs": cell(backends=6, callers=24, costs="skewed", cost=0.12),
-    "aio-servers": cell(callers=4, costs="skewed", cost=0.07, aio_servers=True),
+    "aio-servers": cell(callers=8, costs="skewed", cost=0.07, aio_servers=True),
     "unequal": cell(backends=4, callers=8, unequal=1.5, load=0.65),
     "distances": cell({"round_trip": 0.06}, {"round_trip": 0.02}, workers=1, callers=4, cost=0.04, load=0.75),
     "one-near": cell(*[{"round_trip": 0.1}] * 2, workers=1, callers=8, cost=0.03, load=0.65),
-    "cold": cell({"spell": Spell(end=2, slowness=10)}, callers=2, load=0.75, warm_up=6, duration=12),
+    "cold": cell({"spell": Spell(end=1, slowness=8)}, callers=2, load=0.75, warm_up=6, duration=12),
     "fast-refuser": cell(
         {"spell": Spell(refusal=grpc.StatusCode.RESOURCE_EXHAUSTED)},
         workers=8,

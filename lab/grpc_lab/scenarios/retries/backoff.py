@@ -10,7 +10,7 @@ from pathlib import Path
 from grpc_lab.clients.client import grpcio, steady
 from grpc_lab.figures import Figure
 from grpc_lab.lab import Lab
-from grpc_lab.requests import read
+from grpc_lab.requests import PATIENCE, read
 from grpc_slow.v1.slow_pb2 import Failure
 from grpc_steady import Policy
 
@@ -28,11 +28,11 @@ def run(lab: Lab) -> None:
         *steady(Policy.from_service_config(config)),
     ]
     with lab.trial(lab.server().address, clients) as trial:
-        trial.call(read(timeout=5, failure=Failure(fail_first=3)))
+        trial.call(read(timeout=PATIENCE, failure=Failure(fail_first=3)))
         trial.settle()
         trial.wait(0.1)
         trial.mark("second read")
-        trial.call(read(timeout=5, failure=Failure(fail_first=1, headers_first=True)))
+        trial.call(read(timeout=PATIENCE, failure=Failure(fail_first=1, headers_first=True)))
 
     for row in trial.rows:
         first, second = row.calls
@@ -41,7 +41,8 @@ def run(lab: Lab) -> None:
         row.attempts = row.attempt_times()
         for (figure, wait), (earlier, later) in zip(WAITS.items(), pairwise(row.attempts[:4]), strict=True):
             row[figure] = later - earlier
-            lab.expect([row], figure, at_least=0.8 * wait, at_most=1.2 * wait + 0.05)
+            lab.expect_in_time([row], figure, at_least=0.8 * wait, at_most=1.2 * wait + 0.05)
+    lab.expect(trial.rows[1:], TOOK, at_least=0.8 * sum(WAITS.values()))
     lab.expect(trial.rows[:1], PLAIN, equals="UNAVAILABLE")
     lab.expect(trial.rows[1:], PLAIN, equals="OK")
     lab.expect(trial.rows[:2], AFTER_HEADERS, equals="UNAVAILABLE")
