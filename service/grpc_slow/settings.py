@@ -22,7 +22,10 @@ class Settings:
 
     faults: tuple[Fault, ...] = ()
     seed: int | None = None
+
     workers: int | None = None
+    no_admission: bool = False
+    finish_cancelled: bool = False
 
     max_calls: int = 50_000
     max_request_size: int | None = None

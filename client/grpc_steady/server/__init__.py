@@ -1,7 +1,8 @@
-"""For your own grpcio servers: sound options, a drain that loses no call, and deadlines that travel on."""
+"""For your own grpcio servers: admission, a drain that loses no call, deadlines that travel on, options."""
 
-from grpc_steady.server import aio
+from grpc_steady.server import aio, events
 from grpc_steady.server._settings import options
 from grpc_steady.server._sync import Drain, PassDeadline
+from grpc_steady.server._sync_admission import Admission
 
-__all__ = ["Drain", "PassDeadline", "aio", "options"]
+__all__ = ["Admission", "Drain", "PassDeadline", "aio", "events", "options"]

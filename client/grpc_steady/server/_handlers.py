@@ -1,4 +1,4 @@
-"""Makes a method handler, of any kind and style, run under its caller's deadline."""
+"""Wraps method handlers of any kind and style, and makes one run under its caller's deadline."""
 
 from __future__ import annotations
 
@@ -20,14 +20,26 @@ _KINDS = {
     (True, True): ("stream_stream", grpc.stream_stream_rpc_method_handler),
 }
 # For a call without a deadline, a sync server reports centuries where an aio server reports None.
-_AS_GOOD_AS_NONE = 10**9
+AS_GOOD_AS_NO_DEADLINE = 10**9
+
+
+def behaviour_of(handler: grpc.RpcMethodHandler[Any, Any]) -> Callable[..., Any]:
+    kind, _ = _KINDS[handler.request_streaming, handler.response_streaming]
+    behaviour: Callable[..., Any] = getattr(handler, kind)
+    return behaviour
+
+
+def with_behaviour(
+    handler: grpc.RpcMethodHandler[Any, Any], behaviour: Callable[..., Any]
+) -> grpc.RpcMethodHandler[Any, Any]:
+    _, make_handler = _KINDS[handler.request_streaming, handler.response_streaming]
+    return make_handler(behaviour, handler.request_deserializer, handler.response_serializer)
 
 
 def under_deadline(handler: grpc.RpcMethodHandler[Any, Any] | None) -> grpc.RpcMethodHandler[Any, Any] | None:
     if handler is None:
         return None
-    kind, make_handler = _KINDS[handler.request_streaming, handler.response_streaming]
-    behaviour = getattr(handler, kind)
+    behaviour = behaviour_of(handler)
     # grpcio treats each style of function in its own way, so the wrapper must be of the same style.
     wrapper: Callable[..., Any]
     if inspect.iscoroutinefunction(behaviour):
@@ -36,17 +48,13 @@ def under_deadline(handler: grpc.RpcMethodHandler[Any, Any] | None) -> grpc.RpcM
         wrapper = _async_generator(behaviour)
     else:
         wrapper = _function(behaviour, handler.response_streaming)
-    return make_handler(
-        functools.update_wrapper(wrapper, behaviour),
-        handler.request_deserializer,
-        handler.response_serializer,
-    )
+    return with_behaviour(handler, functools.update_wrapper(wrapper, behaviour))
 
 
 def _adopt_deadline(context: grpc.ServicerContext) -> None:
     """Set it for good, in variables that end with the call. A `with` could not span a stream's yields."""
     left = context.time_remaining()
-    if left is not None and left < _AS_GOOD_AS_NONE:
+    if left is not None and left < AS_GOOD_AS_NO_DEADLINE:
         with deadline(left):
             ends = current_deadline.get()
         current_deadline.set(ends)

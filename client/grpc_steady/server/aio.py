@@ -11,7 +11,10 @@ import grpc
 from grpc_steady._policy import checks
 from grpc_steady._policy.checks import Duration
 from grpc_steady.server import _notice as rules
+from grpc_steady.server._aio_admission import Admission
 from grpc_steady.server._handlers import under_deadline
+
+__all__ = ["Admission", "Drain", "PassDeadline"]
 
 
 class Health(Protocol):

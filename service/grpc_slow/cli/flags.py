@@ -97,7 +97,11 @@ GROUPS = {
     "more faults": {
         "fault": Flag(Kind("SPEC", parse_fault), "one more, as 'delay=500ms,probability=3%'; repeatable"),
         "seed": Flag(COUNT, "make the random draws repeatable"),
-        "workers": Flag(POSITIVE, "let only N calls spend their delay at a time, and queue the rest"),
+    },
+    "capacity": {
+        "workers": Flag(POSITIVE, "work on N calls at a time, as a server with grpc-steady's Admission(N)"),
+        "no_admission": Flag(SWITCH, "only queue the rest, as an untouched server would"),
+        "finish_cancelled": Flag(SWITCH, "spend a call's whole delay even if its caller leaves, as a thread"),
     },
     "limits": {
         "max_calls": Flag(POSITIVE, "open calls, past which the answer is RESOURCE_EXHAUSTED"),

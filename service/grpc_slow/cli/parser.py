@@ -86,6 +86,7 @@ def _check_together(settings: Settings) -> None:
         ("upstream_cert", "upstream_key"),
         ("upstream_key", "upstream_cert"),
         ("max_connection_age_grace", "max_connection_age"),
+        ("no_admission", "workers"),
         *((name, "upstream") for name in FLAGS if name.startswith("upstream_")),
     ]
     for name, needed in needs:

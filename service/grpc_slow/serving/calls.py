@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
+from time import monotonic
 from typing import Any, NoReturn
 
 import grpc
@@ -23,11 +24,23 @@ _RETRY_HEADERS = (wire.PREVIOUS_ATTEMPTS_HEADER, "grpc-previous-rpc-attempts")
 class Gate:
     """What all calls to one server share: its faults, its capacity and its counts."""
 
-    def __init__(self, faults: Faults, max_calls: int, workers: int | None) -> None:
+    def __init__(
+        self, faults: Faults, max_calls: int, workers: int | None, finish_cancelled: bool = False
+    ) -> None:
         self.faults = faults
         self.tally = Tally()
-        self.workers = asyncio.Semaphore(workers) if workers else contextlib.nullcontext()
-        self._max_calls = max_calls
+        self._workers = asyncio.Semaphore(workers) if workers else contextlib.nullcontext()
+        self._max_calls, self._finish_cancelled = max_calls, finish_cancelled
+
+    async def spend(self, delay: float) -> None:
+        async with self._workers:
+            ends = monotonic() + delay
+            try:
+                await asyncio.sleep(delay)
+            except asyncio.CancelledError:
+                if self._finish_cancelled:
+                    await asyncio.sleep(ends - monotonic())
+                raise
 
     def handler(self, method: str, serve: Callable[[Any, Call], Awaitable[Any]]) -> Handler:
         """Return a grpcio handler that counts each call, draws its faults and hands it to `serve`."""
@@ -70,14 +83,13 @@ class Call:
             if key in _RETRY_HEADERS and len(value) < 7 and value.isdigit():
                 self.attempt += int(value)
         self.effect = gate.faults.draw(method, self.attempt)
-        self._workers = gate.workers
+        self._gate = gate
 
     async def hold(self) -> None:
         """Spend the delay that has built up, then fail if a refusal is due."""
         effect = self.effect
         if effect.delay:
-            async with self._workers:
-                await asyncio.sleep(effect.delay)
+            await self._gate.spend(effect.delay)
             effect.delay = 0
         if effect.refusal:
             await self.fail(effect.refusal)

@@ -66,12 +66,14 @@ class SlowServer:
         settings = self._settings
         faults = Faults(settings.faults, settings.seed)
         self._check(faults)
-        gate = Gate(faults, settings.max_calls, settings.workers)
+        gate = Gate(faults, settings.max_calls, settings.workers, settings.finish_cancelled)
         credentials = tls.server_credentials(settings)
         self._drain = grpc_steady.server.aio.Drain(
             self._health, notice=settings.drain_notice, grace=settings.drain_grace
         )
-        self._server = grpc.aio.server(interceptors=[self._drain], options=self._options())
+        self._server = grpc.aio.server(
+            interceptors=[self._drain, *self._admission()], options=self._options()
+        )
         runs = Runs(settings.run_log)
         self._resources.callback(runs.close)
         if settings.upstream:
@@ -87,6 +89,15 @@ class SlowServer:
         await self._run(self._server)
         if settings.admin and settings.admin != SAME_PORT:
             await self._start_admin_server(settings.admin, gate)
+
+    def _admission(self) -> list[grpc_steady.server.aio.Admission]:
+        settings = self._settings
+        # A proxy cannot tell a unary call from an endless stream.
+        if settings.workers is None or settings.no_admission or settings.upstream:
+            return []
+        exempt = {f"{admin.SERVICE}/*": False, f"{slow.SERVICE}/Runs": False}
+        waiting = max(settings.max_calls - settings.workers, 0)
+        return [grpc_steady.server.aio.Admission(settings.workers, methods=exempt, max_waiting=waiting)]
 
     async def _add_services(self, gate: Gate, runs: Runs) -> None:
         self._server.add_generic_rpc_handlers([slow.Slow(self._name(), gate, runs).handlers()])

@@ -1,0 +1,3 @@
+from tests.server.admitting import admitting, caller
+
+__all__ = ["admitting", "caller"]
