@@ -23,6 +23,7 @@ def config(shape: Shape, addresses: Sequence[str], rules: Sequence[str], listene
         "timeout connect 10s",
         "timeout client 1h",
         "timeout server 1h",
+        "default-server weight 100",  # many points for each server on a hash ring
         *rules,
         *servers,
     ]

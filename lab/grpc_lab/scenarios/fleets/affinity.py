@@ -20,12 +20,21 @@ from grpc_lab.scenarios import fleets
 from grpc_steady import Method, Policy
 
 FLAGS = (*fleets.FLAGS, "cells")
-CLIENTS = (names.ROUND_ROBIN, names.ONE_QUEUE, names.ENVOY, names.ENVOY_FITTED, names.HAPROXY, names.STEADY)
+HAPROXY_FITTED = "haproxy-fitted"
+CLIENTS = (
+    names.ROUND_ROBIN,
+    names.ONE_QUEUE,
+    names.ENVOY,
+    names.ENVOY_FITTED,
+    names.HAPROXY,
+    HAPROXY_FITTED,
+    names.STEADY,
+)
 SPREAD, HOT = CELLS = ("spread", "hot-key")
 HITS = Figure("cache hits", "share", "higher")
 CACHE, DRAWS = 20, 3
-# A server with this percentage of the mean load is passed over. Less loses hits; more lets queues grow.
-BALANCE_FACTOR = 200
+# A server with this percentage of the mean load is passed over: for each proxy, the best for the hot key.
+ENVOY_BOUND, HAPROXY_BOUND = 110, 200
 
 
 def run(lab: Lab) -> None:
@@ -35,12 +44,13 @@ def run(lab: Lab) -> None:
     # The hot key's hits alone are nearly all that its server can do.
     hot = replace(shape, cost=2 * shape.cost, load=2 * shape.load, hot_share=0.7)
     fleet = [replace(backend, cache=CACHE) for backend in shape.fleet()]
-    by_key = [f"balance hdr({KEY_HEADER})", "hash-type consistent", f"hash-balance-factor {BALANCE_FACTOR}"]
+    by_key = [f"balance hdr({KEY_HEADER})", "hash-type consistent", "timeout queue 1h"]
     blind = [entrants.ROUND_ROBIN, entrants.ONE_QUEUE]
     hashing = [
         entrants.envoy(names.ENVOY, lab.envoy, sidecars.ring_hash()),
-        entrants.envoy(names.ENVOY_FITTED, lab.envoy, sidecars.ring_hash(BALANCE_FACTOR)),
-        entrants.central(names.HAPROXY, lab.haproxy, *by_key, "timeout queue 1h"),
+        entrants.envoy(names.ENVOY_FITTED, lab.envoy, sidecars.ring_hash(ENVOY_BOUND)),
+        entrants.central(names.HAPROXY, lab.haproxy, *by_key),
+        entrants.central(HAPROXY_FITTED, lab.haproxy, *by_key, f"hash-balance-factor {HAPROXY_BOUND}"),
         entrants.steady(names.STEADY, Policy(methods={"*": Method(affinity=KEY_HEADER)})),
     ]
     runs = [Run(entrant, shape, fleet, SPREAD) for entrant in blind]
