@@ -27,7 +27,7 @@ def run(lab: Lab) -> None:
     busy_with_slow = slow_rate * (load.slow_latency - load.latency)
     busy = all_calls * load.latency + busy_with_slow
     workers = math.ceil(HEADROOM * busy / load.backends)
-    contest = Contest(lab, workers=workers)
+    contest = Contest(lab, workers=workers, no_admission=True)
     overload = Fault(delay=(OVERLOAD * workers * load.backends - busy_with_slow) / all_calls)
     contest.deadline = max(load.deadline, 3 * overload.delay)
 
