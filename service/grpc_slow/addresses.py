@@ -18,6 +18,10 @@ def join(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def path_of(address: str) -> str:
+    return address.removeprefix("unix:").removeprefix("//")
+
+
 def checked(address: str) -> str:
     """Return `address` if it is `host:port` or `unix:path`."""
     if not (address.startswith("unix:") and address.removeprefix("unix:")):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 import grpc
+from h2.errors import ErrorCodes
 
 from grpc_slow.limits import MAX_COUNT, MAX_FAULTS, MAX_SECONDS, MAX_SIZE, BadInput, short, within
 
@@ -19,6 +20,15 @@ def parse_status(text: str) -> grpc.StatusCode:
         if wanted in (code.name, str(number)):
             return code
     raise BadInput(f"{text!r} is not a gRPC status, such as UNAVAILABLE or 14")
+
+
+def parse_error_code(text: str) -> ErrorCodes:
+    """Read an HTTP/2 error code by its name, in any letter case, or by its number."""
+    wanted = text.strip().upper().replace("-", "_")
+    for code in ErrorCodes:
+        if wanted in (code.name, str(code.value)):
+            return code
+    raise BadInput(f"{text!r} is not an HTTP/2 error code, such as NO_ERROR, REFUSED_STREAM or 8")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -39,6 +49,8 @@ class Fault:
     stall_after: int | None = None
     break_after: int | None = None
     lose_reply: bool = False
+    reset: ErrorCodes | str | None = None
+    goaway: ErrorCodes | str | None = None
 
     def __post_init__(self) -> None:
         short("method", self.method)
@@ -56,11 +68,37 @@ class Fault:
             object.__setattr__(self, "status", parse_status(self.status))
         if self.status is grpc.StatusCode.OK:
             raise BadInput("status OK is not a failure: leave it out")
+        for name in ("reset", "goaway"):
+            if (code := getattr(self, name)) is not None:
+                object.__setattr__(self, name, parse_error_code(str(code)))
+        if self.reset is not None:
+            self._refuse_beside("reset", "goaway", "status", "pushback", "details")
+        if self.goaway is not None:
+            self._refuse_beside("goaway", "status", "pushback")
+        if self.is_farewell:
+            self._refuse_beside("goaway NO_ERROR", "break_after", "lose_reply", "headers_first")
+
+    def _refuse_beside(self, way: str, *names: str) -> None:
+        for name in names:
+            if (value := getattr(self, name)) is not None and value is not False and value != "":
+                raise BadInput(f"{name} does not go with {way} in one fault")
+
+    @property
+    def is_farewell(self) -> bool:
+        """Whether it sends the GOAWAY that lets open calls end."""
+        return self.goaway is ErrorCodes.NO_ERROR
+
+    @property
+    def needs_proxy(self) -> bool:
+        """Whether it sends HTTP/2 frames, which grpcio has no way to ask for."""
+        return self.reset is not None or self.goaway is not None
 
     @property
     def fails(self) -> bool:
-        """Whether it ends a call with `code`. Any setting of a failure implies one."""
-        settings = (self.status, self.pushback, self.break_after)
+        """Whether it ends a call. Any setting of a failure implies one."""
+        if self.is_farewell:
+            return False
+        settings = (self.status, self.pushback, self.break_after, self.reset, self.goaway)
         switches = (self.details, self.fail_first, self.headers_first, self.lose_reply)
         return any(setting is not None for setting in settings) or any(switches)
 
@@ -83,6 +121,7 @@ class Effect:
     refusal: Fault | None = None  # fails the call as soon as the delay is over
     breakage: Fault | None = None  # fails it in place of a reply
     loss: Fault | None = None  # fails it in place of whatever it would have answered
+    farewell: Fault | None = None  # sends GOAWAY, and lets the call go on
 
     def add(self, fault: Fault, attempt: int) -> None:
         self.delay += fault.delay
@@ -90,14 +129,20 @@ class Effect:
         self.interval = self.interval or fault.interval
         if self.stall_after is None:
             self.stall_after = fault.stall_after
-        if not fault.fails or 0 < fault.fail_first < attempt:
+        if 0 < fault.fail_first < attempt:
             return
-        if fault.lose_reply:
+        if fault.is_farewell:
+            self.farewell = self.farewell or fault
+        elif fault.lose_reply:
             self.loss = self.loss or fault
         elif fault.break_after is not None:
             self.breakage = self.breakage or fault
-        else:
+        elif fault.fails:
             self.refusal = self.refusal or fault
+
+    @property
+    def touches_replies(self) -> bool:
+        return bool(self.interval or self.stall_after is not None or self.breakage or self.loss)
 
     def failure_after(self, replies: int) -> Fault | None:
         """Return the fault that fails the call in place of its next reply."""

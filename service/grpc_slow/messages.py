@@ -3,6 +3,7 @@
 from typing import Any
 
 from google.protobuf.duration_pb2 import Duration
+from h2.errors import ErrorCodes
 
 from grpc_slow.faults import STATUS_BY_NUMBER, Fault, Faults
 from grpc_slow.limits import BadInput
@@ -50,6 +51,10 @@ def faults_message(faults: Faults) -> slow_pb2.Faults:
 
 
 def _fault_from(message: slow_pb2.Fault) -> Fault:
+    failure = failure_fields(message.failure) if message.HasField("failure") else {}
+    frames = {name: getattr(message, name) for name in ("reset", "goaway") if message.HasField(name)}
+    if frames and not message.failure.HasField("status"):
+        failure.pop("status", None)
     return Fault(
         method=message.method or "*",
         probability=message.probability if message.HasField("probability") else 1,
@@ -57,7 +62,8 @@ def _fault_from(message: slow_pb2.Fault) -> Fault:
         jitter=seconds(message.jitter),
         size=message.size,
         lose_reply=message.lose_reply,
-        **(failure_fields(message.failure) if message.HasField("failure") else {}),
+        **failure,
+        **frames,
         **pace_fields(message.pace),
     )
 
@@ -70,6 +76,8 @@ def _fault_message(fault: Fault) -> slow_pb2.Fault:
         jitter=_duration(fault.jitter or None),
         size=fault.size,
         lose_reply=fault.lose_reply,
+        reset=_name_of(fault.reset),
+        goaway=_name_of(fault.goaway),
     )
     pace = slow_pb2.Pace(
         interval=_duration(fault.interval or None),
@@ -78,9 +86,9 @@ def _fault_message(fault: Fault) -> slow_pb2.Fault:
     )
     if pace.ListFields():
         message.pace.CopyFrom(pace)
-    if fault.fails:
+    if fault.fails or fault.is_farewell:
         failure = slow_pb2.Failure(
-            status=fault.code.name,
+            status=None if fault.needs_proxy else fault.code.name,
             details=fault.details,
             fail_first=fault.fail_first,
             pushback=_duration(fault.pushback),
@@ -88,6 +96,10 @@ def _fault_message(fault: Fault) -> slow_pb2.Fault:
         )
         message.failure.CopyFrom(failure)
     return message
+
+
+def _name_of(code: ErrorCodes | str | None) -> str | None:
+    return code.name if isinstance(code, ErrorCodes) else code
 
 
 def _duration(value: float | None) -> Duration | None:

@@ -71,16 +71,15 @@ async def test_every_status_arrives_and_nothing_is_sent_again(callers, peer):
     assert len(peer.calls) == len(STYLES)
 
 
-async def test_a_rich_status_arrives_with_headers_and_trailers(clients, callers, peer):
+async def test_a_rich_status_arrives_with_headers_and_trailers(callers, peer):
     # google.rpc.Status: code 5 and one detail.
     detail = Any(type_url="type.test/Why", value=b"\xff\0").SerializeToString()
     trailers = [("grpc-status-details-bin", bytes([8, 5, 26, len(detail)]) + detail)]
     peer.behaviour = failing(StatusCode.NOT_FOUND, "gone", headers=[("header", "h")], trailers=trailers)
     outcomes = await callers.call()
     expect(outcomes, code=StatusCode.NOT_FOUND, details="gone", trailers=trailers)
-    # grpc.aio, which the proxy uses too, drops the headers if it happens to handle the status first.
-    if not clients.variant.proxied:
-        expect({style: outcomes[style] for style in SYNC_STYLES}, headers=[("header", "h")])
+    # grpc.aio drops the headers if it happens to handle the status first.
+    expect({style: outcomes[style] for style in SYNC_STYLES}, headers=[("header", "h")])
 
 
 async def test_responses_before_a_failure_are_delivered(callers, peer):

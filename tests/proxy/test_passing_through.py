@@ -1,19 +1,23 @@
+import contextlib
 import itertools
+import logging
 import queue
-import socket
 import threading
 import time
 
-import h2.connection
 import pytest
 from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from grpc_slow.proxy.upstream import MAX_CONNECTIONS
+from grpc_slow.settings import Settings
 from grpc_slow.testing import Server, StartError, wait_for
+from grpc_slow.testing.runners import ThreadRunner
 from grpc_slow.v1.slow_pb2 import ChatRequest, DownloadRequest, GetRequest, UploadRequest
 from grpc_steady import Cause, explain
 from tests.server.calls import RETRYING, code_of, error_of, ms, plain_channel, read_all, slow_stub
 from tests.server.test_reflection import VERSIONS, listed_services
+from tests.tools.probe import peers
 
 
 def test_all_four_kinds_of_call_pass(proxy, server):
@@ -188,14 +192,73 @@ def test_mutual_tls_on_both_sides_verifies_the_name(kit):
     assert call_as("other.test") == StatusCode.UNAVAILABLE
 
 
-def test_metadata_that_grpc_does_not_allow_is_refused_by_name(proxy):
-    client = h2.connection.H2Connection()
-    client.initiate_connection()
-    start = {":method": "POST", ":scheme": "http", ":path": "/slow.v1.Slow/Get", ":authority": "proxy"}
-    headers = start | {"te": "trailers", "content-type": "application/grpc", "name": "Олена"}
-    client.send_headers(1, headers.items())
-    with socket.create_connection((proxy.host, proxy.port), timeout=10) as peer:
-        peer.sendall(client.data_to_send())
-        events = (event for data in iter(lambda: peer.recv(4096), b"") for event in client.receive_data(data))
-        answer = dict(next(event.headers for event in events if hasattr(event, "headers")))
-    assert b"metadata 'name'" in answer[b"grpc-message"]
+def test_a_stalled_call_holds_up_no_other(proxy):
+    with slow_stub(proxy.address) as stub:
+        stalled = stub.Download(DownloadRequest(count=1000, size=1_000_000))
+        next(stalled)
+        for _ in range(20):
+            assert len(stub.Get(GetRequest(size=500_000), timeout=20).payload) == 500_000
+        stalled.cancel()
+
+
+def test_an_upstream_that_dies_in_the_middle_of_a_message_is_unavailable(kit, server):
+    relay = kit.relay(server.address)
+    with slow_stub(kit.server(upstream=relay.address, in_process=True).address) as stub:
+        call = stub.Download(DownloadRequest(count=1000, size=3_000_000))
+        next(call)
+        relay.reset()
+        error = error_of(list, call)
+        assert (error.code(), "lost upstream" in error.details()) == (StatusCode.UNAVAILABLE, True)
+        assert code_of(stub.Get, GetRequest()) == StatusCode.OK
+
+
+def test_calls_outlive_the_goaways_of_the_upstream(kit):
+    server = kit.server(in_process=True, max_connection_age=0.05)
+    with slow_stub(kit.server(upstream=server.address, in_process=True).address) as stub:
+        long = stub.Download(DownloadRequest(count=5, pace={"interval": ms(100)}))
+        while server.stats().connections < 4:
+            stub.Get(GetRequest(), timeout=10)
+        assert len(list(long)) == 5
+
+
+def test_calls_past_the_stream_limit_of_the_upstream_wait_their_turn(kit):
+    server = kit.server(in_process=True, max_concurrent_streams=1)
+    with slow_stub(kit.server(upstream=server.address, in_process=True).address) as stub:
+        calls = [stub.Get.future(GetRequest(delay=ms(100)), timeout=30) for _ in range(40)]
+        assert {call.code() for call in calls} == {StatusCode.OK}
+    assert 1 < server.stats().connections <= MAX_CONNECTIONS
+
+
+def test_unix_sockets_on_both_sides(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # the full path may be too long for a socket
+    with (
+        peers.grpcio_server(address="unix:upstream.sock") as upstream,
+        running(Settings(listen="unix:proxy.sock", upstream=upstream)) as address,
+        plain_channel(address) as channel,
+    ):
+        assert channel.unary_unary("/t.T/Echo")(b"hello", timeout=10) == b"hello"
+
+
+@contextlib.contextmanager
+def running(settings):
+    runner = ThreadRunner(settings, log=None)
+    try:
+        runner.wait_ready()
+        yield settings.listen
+    finally:
+        runner.kill()
+
+
+def test_an_upstream_that_speaks_something_else_is_named(kit):
+    with (
+        peers.http1_server() as upstream,
+        slow_stub(kit.server(upstream=upstream, in_process=True).address) as stub,
+    ):
+        assert "does not speak HTTP/2" in error_of(stub.Get, GetRequest(), timeout=10).details()
+
+
+def test_headers_stay_out_of_a_debug_log(proxy, caplog):
+    caplog.set_level(logging.DEBUG)
+    with slow_stub(proxy.address) as stub:
+        stub.Get(GetRequest(), metadata=[("authorization", "secret")])
+    assert "secret" not in caplog.text

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from grpc_slow import addresses
 from grpc_slow.cli import values
-from grpc_slow.faults import Fault, parse_status
+from grpc_slow.faults import Fault, parse_error_code, parse_status
 from grpc_slow.settings import SAME_PORT
 from grpc_steady._support.durations import parse_duration
 
@@ -59,6 +59,7 @@ def _admin(text: str) -> str | None:
 ADDRESS = Kind("HOST:PORT", addresses.checked)
 COUNT = Kind("N", values.count)
 FILE = Kind("FILE", lambda text: Path(text).expanduser())
+HTTP2_ERROR = Kind("CODE", parse_error_code)
 POSITIVE = Kind("N", values.positive)
 SIZE = Kind("SIZE", values.size)
 SWITCH = Kind("BOOL", values.switch, alone="true")
@@ -76,6 +77,8 @@ FAULT = {
     "pushback": Flag(Kind("TIME", values.pushback), "tell clients when to retry, or 'never'"),
     "headers_first": Flag(SWITCH, "send response headers before failing"),
     "lose_reply": Flag(SWITCH, "let the call run, then fail it in place of its answer"),
+    "reset": Flag(HTTP2_ERROR, "proxy only: fail with RST_STREAM, such as refused_stream or cancel"),
+    "goaway": Flag(HTTP2_ERROR, "proxy only: send GOAWAY; any code but no_error cuts the connection"),
     "interval": Flag(TIME, "pause between the replies of a stream"),
     "stall_after": Flag(COUNT, "go silent after N replies"),
     "break_after": Flag(COUNT, "fail after N replies"),
@@ -105,7 +108,7 @@ GROUPS = {
     },
     "limits": {
         "max_calls": Flag(POSITIVE, "open calls, past which the answer is RESOURCE_EXHAUSTED"),
-        "max_request_size": Flag(SIZE, "largest request message (default: 4MiB, for a proxy 256MiB)"),
+        "max_request_size": Flag(SIZE, "largest request message (default: 4MiB, for a proxy no limit)"),
         "max_concurrent_streams": Flag(POSITIVE, "open calls on one connection"),
         "max_connection_age": Flag(TIME, "send GOAWAY to a connection this old, give or take 10%"),
         "max_connection_age_grace": Flag(TIME, "then cut its open calls after this long"),

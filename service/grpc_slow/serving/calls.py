@@ -71,6 +71,7 @@ class Call:
 
     headers_sent = False
     replies = 0
+    failure: Fault | None = None
 
     def __init__(self, gate: Gate, method: str, context: Context) -> None:
         self.context = context
@@ -128,6 +129,7 @@ class Call:
         await asyncio.sleep(0)
 
     async def fail(self, fault: Fault) -> NoReturn:
+        self.failure = fault
         if fault.headers_first and not self.headers_sent:
             await self.send_headers(())
         trailers: tuple[tuple[str, str], ...] = ()

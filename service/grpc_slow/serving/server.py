@@ -10,10 +10,10 @@ import grpc_steady.server
 from grpc_slow import addresses
 from grpc_slow.faults import Faults
 from grpc_slow.limits import BadInput, within
-from grpc_slow.serving import admin, ports, slow, standard, tls, upstream
+from grpc_slow.proxy.server import Proxy
+from grpc_slow.serving import admin, ports, slow, standard, tls
 from grpc_slow.serving.calls import Gate
 from grpc_slow.serving.endless import EndlessCalls
-from grpc_slow.serving.proxy import Proxy
 from grpc_slow.serving.records import Runs
 from grpc_slow.settings import SAME_PORT, Settings, StartError
 from grpc_slow.v1 import slow_pb2_grpc
@@ -26,6 +26,7 @@ class SlowServer:
 
     address: str
     admin_address: str | None = None
+    _proxy: Proxy | None = None
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -42,6 +43,9 @@ class SlowServer:
 
     async def drain(self) -> None:
         """Stop serving without losing a call. `stop` must still follow."""
+        if self._proxy:
+            await self._proxy.drain()
+            return
         await self._drain.give_notice()
         self._endless.end()
         await self._drain.stop(self._server)
@@ -67,6 +71,15 @@ class SlowServer:
         faults = Faults(settings.faults, settings.seed)
         self._check(faults)
         gate = Gate(faults, settings.max_calls, settings.workers, settings.finish_cancelled)
+        if settings.upstream:
+            await self._start_proxy(settings.upstream, gate)
+        else:
+            await self._start_server(gate)
+        if settings.admin and settings.admin != SAME_PORT:
+            await self._start_admin_server(settings.admin, gate)
+
+    async def _start_server(self, gate: Gate) -> None:
+        settings = self._settings
         credentials = tls.server_credentials(settings)
         self._drain = grpc_steady.server.aio.Drain(
             self._health, notice=settings.drain_notice, grace=settings.drain_grace
@@ -76,24 +89,18 @@ class SlowServer:
         )
         runs = Runs(settings.run_log)
         self._resources.callback(runs.close)
-        if settings.upstream:
-            self._add_proxy(settings.upstream, gate)
 
         # Nothing may fail between here and the start: grpcio frees the port of a started server only.
         self.address = ports.listen(self._server, settings.listen, credentials)
         if settings.admin == SAME_PORT:
             slow_pb2_grpc.add_AdminServicer_to_server(admin.Admin(gate, self._check), self._server)
             self.admin_address = self.address
-        if not settings.upstream:
-            await self._add_services(gate, runs)
+        await self._add_services(gate, runs)
         await self._run(self._server)
-        if settings.admin and settings.admin != SAME_PORT:
-            await self._start_admin_server(settings.admin, gate)
 
     def _admission(self) -> list[grpc_steady.server.aio.Admission]:
         settings = self._settings
-        # A proxy cannot tell a unary call from an endless stream.
-        if settings.workers is None or settings.no_admission or settings.upstream:
+        if settings.workers is None or settings.no_admission:
             return []
         exempt = {f"{admin.SERVICE}/*": False, f"{slow.SERVICE}/Runs": False}
         waiting = max(settings.max_calls - settings.workers, 0)
@@ -106,12 +113,16 @@ class SlowServer:
         admins = [admin.SERVICE] if self.admin_address else []
         standard.add_reflection(self._server, [slow.SERVICE, standard.HEALTH, *admins])
 
-    def _add_proxy(self, target: str, gate: Gate) -> None:
+    async def _start_proxy(self, target: str, gate: Gate) -> None:
         if ports.is_same(self._settings.listen, target):
             raise StartError(f"--upstream {target} is this proxy's own address")
-        onward = upstream.Upstream(target, self._settings)
-        self._resources.push_async_callback(onward.close)
-        self._server.add_generic_rpc_handlers([Proxy(onward, gate, self._endless)])
+        self._options()  # refuses the limits that a server would refuse
+        own_admin = admin.Admin(gate, self._check) if self._settings.admin == SAME_PORT else None
+        self._proxy = Proxy(target, self._settings, gate, own_admin)
+        self._resources.push_async_callback(self._proxy.stop)
+        self.address = await self._proxy.start()
+        if own_admin:
+            self.admin_address = self.address
 
     async def _start_admin_server(self, address: str, gate: Gate) -> None:
         server = grpc.aio.server(options=grpc_steady.server.options())
@@ -129,6 +140,8 @@ class SlowServer:
             if self._settings.upstream:
                 if fault.size:
                     raise BadInput("size is not for a proxy, which passes messages on unchanged")
+            elif fault.needs_proxy:
+                raise BadInput("reset and goaway are for a proxy: put one in front, with --upstream")
             elif not any(fault.matches(f"{slow.SERVICE}/{method}") for method in slow.METHODS):
                 raise BadInput(
                     f"method {fault.method!r} matches none of {slow.SERVICE}/{'|'.join(slow.METHODS)}"
@@ -143,11 +156,10 @@ class SlowServer:
         settings = self._settings
         request_size = settings.max_request_size
         if request_size is None:
-            request_size = upstream.MAX_MESSAGE_SIZE if settings.upstream else _DEFAULT_REQUEST_SIZE
+            request_size = _DEFAULT_REQUEST_SIZE
         within("--max-request-size", request_size, 2**31 - 1, " bytes")
         return [
             ("grpc.max_receive_message_length", request_size),
-            *(upstream.METADATA_OPTIONS if settings.upstream else ()),
             *grpc_steady.server.options(
                 max_connection_age=settings.max_connection_age,
                 max_connection_age_grace=settings.max_connection_age_grace,

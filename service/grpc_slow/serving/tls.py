@@ -19,14 +19,35 @@ def server_credentials(settings: Settings) -> grpc.ServerCredentials | None:
     return grpc.ssl_server_credentials([pair], clients, require_client_auth=clients is not None)
 
 
-def upstream_credentials(settings: Settings) -> grpc.ChannelCredentials | None:
+def server_context(settings: Settings) -> ssl.SSLContext | None:
+    """As `server_credentials`, for the proxy."""
+    if not (settings.tls_cert and settings.tls_key):
+        return None
+    context = _http2_context(ssl.PROTOCOL_TLS_SERVER)
+    _key_and_chain("--tls", settings.tls_key, settings.tls_cert, context)
+    if clients := settings.tls_client_ca:
+        context.load_verify_locations(cadata=_certificates("--tls-client-ca", clients).decode())
+        context.verify_mode = ssl.CERT_REQUIRED
+    return context
+
+
+def upstream_context(settings: Settings) -> ssl.SSLContext | None:
     if not (settings.upstream_tls or settings.upstream_ca or settings.upstream_cert):
         return None
-    roots = _certificates("--upstream-ca", settings.upstream_ca) if settings.upstream_ca else None
+    context = _http2_context(ssl.PROTOCOL_TLS_CLIENT)
+    if settings.upstream_ca:
+        context.load_verify_locations(cadata=_certificates("--upstream-ca", settings.upstream_ca).decode())
+    else:
+        context.load_default_certs()
     if settings.upstream_key and settings.upstream_cert:
-        pair = _key_and_chain("--upstream", settings.upstream_key, settings.upstream_cert)
-        return grpc.ssl_channel_credentials(roots, *pair)
-    return grpc.ssl_channel_credentials(roots)
+        _key_and_chain("--upstream", settings.upstream_key, settings.upstream_cert, context)
+    return context
+
+
+def _http2_context(protocol: int) -> ssl.SSLContext:
+    context = ssl.SSLContext(protocol)
+    context.set_alpn_protocols(["h2"])
+    return context
 
 
 def _read(flag: str, path: Path) -> bytes:
@@ -49,13 +70,17 @@ def _certificates(flag: str, path: Path) -> bytes:
     return pem
 
 
-def _key_and_chain(prefix: str, key: Path, chain: Path) -> tuple[bytes, bytes]:
+def _key_and_chain(
+    prefix: str, key: Path, chain: Path, context: ssl.SSLContext | None = None
+) -> tuple[bytes, bytes]:
+    """Check the pair by loading it, into `context` if one is given."""
+
     def refuse_password() -> NoReturn:
         raise StartError(f"{prefix}-key: {key} is encrypted, and gRPC needs a key without a password")
 
     chain_pem, key_pem = _certificates(f"{prefix}-cert", chain), _read(f"{prefix}-key", key)
     try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(chain, key, refuse_password)
+        (context or ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(chain, key, refuse_password)
     except ssl.SSLError as error:
         why = f" ({error.reason})" if error.reason else ""
         raise StartError(f"{prefix}-key: {key} is not a usable PEM key for {chain}{why}") from None

@@ -10,6 +10,23 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class Http2Error(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    NO_ERROR: _ClassVar[Http2Error]
+    PROTOCOL_ERROR: _ClassVar[Http2Error]
+    INTERNAL_ERROR: _ClassVar[Http2Error]
+    FLOW_CONTROL_ERROR: _ClassVar[Http2Error]
+    SETTINGS_TIMEOUT: _ClassVar[Http2Error]
+    STREAM_CLOSED: _ClassVar[Http2Error]
+    FRAME_SIZE_ERROR: _ClassVar[Http2Error]
+    REFUSED_STREAM: _ClassVar[Http2Error]
+    CANCEL: _ClassVar[Http2Error]
+    COMPRESSION_ERROR: _ClassVar[Http2Error]
+    CONNECT_ERROR: _ClassVar[Http2Error]
+    ENHANCE_YOUR_CALM: _ClassVar[Http2Error]
+    INADEQUATE_SECURITY: _ClassVar[Http2Error]
+    HTTP_1_1_REQUIRED: _ClassVar[Http2Error]
+
 class Status(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     OK: _ClassVar[Status]
@@ -29,6 +46,20 @@ class Status(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     UNAVAILABLE: _ClassVar[Status]
     DATA_LOSS: _ClassVar[Status]
     UNAUTHENTICATED: _ClassVar[Status]
+NO_ERROR: Http2Error
+PROTOCOL_ERROR: Http2Error
+INTERNAL_ERROR: Http2Error
+FLOW_CONTROL_ERROR: Http2Error
+SETTINGS_TIMEOUT: Http2Error
+STREAM_CLOSED: Http2Error
+FRAME_SIZE_ERROR: Http2Error
+REFUSED_STREAM: Http2Error
+CANCEL: Http2Error
+COMPRESSION_ERROR: Http2Error
+CONNECT_ERROR: Http2Error
+ENHANCE_YOUR_CALM: Http2Error
+INADEQUATE_SECURITY: Http2Error
+HTTP_1_1_REQUIRED: Http2Error
 OK: Status
 CANCELLED: Status
 UNKNOWN: Status
@@ -242,7 +273,7 @@ class Faults(_message.Message):
     def __init__(self, faults: _Optional[_Iterable[_Union[Fault, _Mapping]]] = ..., seed: _Optional[int] = ...) -> None: ...
 
 class Fault(_message.Message):
-    __slots__ = ("method", "probability", "delay", "jitter", "size", "failure", "pace", "lose_reply")
+    __slots__ = ("method", "probability", "delay", "jitter", "size", "failure", "pace", "lose_reply", "reset", "goaway")
     METHOD_FIELD_NUMBER: _ClassVar[int]
     PROBABILITY_FIELD_NUMBER: _ClassVar[int]
     DELAY_FIELD_NUMBER: _ClassVar[int]
@@ -251,6 +282,8 @@ class Fault(_message.Message):
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     PACE_FIELD_NUMBER: _ClassVar[int]
     LOSE_REPLY_FIELD_NUMBER: _ClassVar[int]
+    RESET_FIELD_NUMBER: _ClassVar[int]
+    GOAWAY_FIELD_NUMBER: _ClassVar[int]
     method: str
     probability: float
     delay: _duration_pb2.Duration
@@ -259,4 +292,6 @@ class Fault(_message.Message):
     failure: Failure
     pace: Pace
     lose_reply: bool
-    def __init__(self, method: _Optional[str] = ..., probability: _Optional[float] = ..., delay: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., jitter: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., size: _Optional[int] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., pace: _Optional[_Union[Pace, _Mapping]] = ..., lose_reply: bool = ...) -> None: ...
+    reset: Http2Error
+    goaway: Http2Error
+    def __init__(self, method: _Optional[str] = ..., probability: _Optional[float] = ..., delay: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., jitter: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., size: _Optional[int] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., pace: _Optional[_Union[Pace, _Mapping]] = ..., lose_reply: bool = ..., reset: _Optional[_Union[Http2Error, str]] = ..., goaway: _Optional[_Union[Http2Error, str]] = ...) -> None: ...
