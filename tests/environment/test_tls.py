@@ -113,3 +113,16 @@ async def test_missing_credentials_never_mean_plaintext(steady, connect, server)
     await refusal(connect(server.address, lambda: None), "returned a NoneType")
     await refusal(connect(server.address, grpc.ssl_channel_credentials))
     assert server.stats().calls == 0
+
+
+@pytest.mark.parametrize(("certified", "works"), [("orders.test", True), ("host.test", False)])
+async def test_the_name_that_counts_is_the_targets_and_not_an_srv_records(connect, kit, certified, works):
+    certificates, dns = kit.certificates(certified), kit.dns()
+    server = kit.server(in_process=True, **certificates.server_settings())
+    dns.set_srv("_grpc._tcp.orders.test", [f"0 0 {server.port} host.test"])
+    dns.set("host.test", server.host)
+    channel = connect(f"srv://{dns.address}/_grpc._tcp.orders.test.", certificates.channel_credentials())
+    if works:
+        assert (await get(channel)).server == server.name
+    else:
+        assert explain(await refusal(channel)).cause is Cause.TLS_NAME

@@ -20,7 +20,7 @@ _RESEND_AFTER = (0.25, 0.75, 2.0, 2.0, 2.0, 4.0, 4.0)
 _PATIENCE = sum(_RESEND_AFTER)
 
 
-def query(name: str, kind: str, nameserver: Nameserver | None) -> dns.resolver.Answer:
+def query(name: str, kind: str, nameserver: Nameserver | None, *, edns: bool = False) -> dns.resolver.Answer:
     """Ask that server, or the system's. The answer holds at least one record."""
     try:
         resolver = dns.resolver.Resolver()
@@ -29,6 +29,8 @@ def query(name: str, kind: str, nameserver: Nameserver | None) -> dns.resolver.A
             raise LookupFailed(f"DNS look-up failed: {name}: {error}") from error
         resolver = dns.resolver.Resolver(configure=False)
     resolver.lifetime = _PATIENCE
+    if edns:  # Consul, for one, fits its answer into the datagram and does not say that it left records out
+        resolver.use_edns()
     if nameserver:
         resolver.nameservers, resolver.timeout = [_PatientServer(*nameserver)], _PATIENCE
         # As written first: a server for one zone may refuse the names that search domains make.

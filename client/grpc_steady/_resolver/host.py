@@ -12,12 +12,12 @@ from functools import partial
 
 from grpc_steady._resolver import queries
 from grpc_steady._resolver.address import family
+from grpc_steady._resolver.background import in_background
 from grpc_steady._resolver.families import Families
 from grpc_steady._resolver.polling import Found
 from grpc_steady._resolver.queries import Answer
 from grpc_steady._resolver.resolver import NoSuchName
 from grpc_steady._resolver.uri import Nameserver
-from grpc_steady._support.fork_gate import fork_gate
 
 # How long addresses in hand wait for the other family's (RFC 8305).
 _RESOLUTION_DELAY = 0.05
@@ -86,18 +86,8 @@ class _Query:
         with self._lock:
             if self._latest is not None and not self._latest.done():
                 return _Asked(self._version, self._latest, self._before, is_fresh=False)
-            future: Future[Answer] = Future()
-            # An executor's thread would hold up the process's exit.
-            threading.Thread(target=self._run, args=(future,), name="grpc-steady-dns", daemon=True).start()
-            self._before, self._latest = self._latest, future
-            return _Asked(self._version, future, self._before, is_fresh=True)
-
-    def _run(self, future: Future[Answer]) -> None:
-        with fork_gate.working():
-            try:
-                future.set_result(self._ask())
-            except Exception as error:
-                future.set_exception(error)
+            self._before, self._latest = self._latest, in_background(self._ask)
+            return _Asked(self._version, self._latest, self._before, is_fresh=True)
 
 
 def _gather(four: _Asked, six: _Asked) -> Answer:

@@ -9,7 +9,15 @@ from typing import NamedTuple
 from grpc_steady._resolver.endpoint import Endpoint
 from grpc_steady._resolver.lingering import Lingering
 from grpc_steady._resolver.refresh import RefreshSchedule
-from grpc_steady._resolver.resolver import WAIT_FOR_FRESH, Listener, Resolution, Resolver, describe
+from grpc_steady._resolver.resolver import (
+    FIRST_ANSWER_WITHIN,
+    WAIT_FOR_FRESH,
+    Listener,
+    Resolution,
+    Resolver,
+    describe,
+    no_answer,
+)
 from grpc_steady._support import worker
 from grpc_steady._support.clock import now
 from grpc_steady._support.fork_gate import fork_gate
@@ -17,8 +25,6 @@ from grpc_steady._support.timers import Timer
 
 # The system's resolver has tried twice by then. Another look-up may start beside the one that hangs.
 HUNG_AFTER = 10.0
-# Calls wait for the first answer as long as grpcio's do.
-FIRST_ANSWER_WITHIN = 120.0
 # A look-up that hangs cannot be stopped, only left behind.
 _MAX_THREADS = 4
 
@@ -26,6 +32,8 @@ _MAX_THREADS = 4
 class Found(NamedTuple):
     endpoints: tuple[Endpoint, ...]
     ttl: float | None = None
+    error: str | None = None
+    """Why some endpoints may be missing."""
 
 
 class Polling(Resolver):
@@ -70,7 +78,7 @@ class Polling(Resolver):
         if moment >= self._repeat_at and self.latest is not None:
             self._report(self.endpoints, self.latest.error, self.latest.duration)
         if moment >= self._give_up_at:
-            self._report((), _no_answer(FIRST_ANSWER_WITHIN), FIRST_ANSWER_WITHIN)
+            self._report((), no_answer(FIRST_ANSWER_WITHIN), FIRST_ANSWER_WITHIN)
         if self._awaited is not None:
             if moment < self._awaited + HUNG_AFTER:
                 return self._awaited + HUNG_AFTER
@@ -78,7 +86,7 @@ class Polling(Resolver):
                 self._give_up_at = min(self._give_up_at, self._awaited + FIRST_ANSWER_WITHIN)
                 self._awaited = None
             else:
-                self._conclude(self._awaited, None, _no_answer(HUNG_AFTER))
+                self._conclude(self._awaited, None, no_answer(HUNG_AFTER))
         due = self._schedule.due(refresh, self._trouble_at)
         if moment < due:
             return due
@@ -99,6 +107,7 @@ class Polling(Resolver):
         with fork_gate.working():
             try:
                 found = self._look_up()
+                error = found.error
             except BaseException as failure:  # even after a sys.exit() the thread must be counted out
                 error = describe(failure)
             with self.lock:
@@ -123,7 +132,3 @@ class Polling(Resolver):
         if self._lingering:
             endpoints, self._repeat_at = self._lingering.endpoints(now())
         self.publish(Resolution(self.reusing(endpoints), error, duration))
-
-
-def _no_answer(seconds: float) -> str:
-    return f"the look-up failed: no answer within {seconds:g}s"

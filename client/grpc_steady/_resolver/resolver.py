@@ -11,6 +11,8 @@ from grpc_steady._support.text import printable
 
 # A channel that wakes from idleness waits this long for a fresh answer before it gets the old one.
 WAIT_FOR_FRESH = 1.0
+# Calls wait for the first answer as long as grpcio's do.
+FIRST_ANSWER_WITHIN = 120.0
 
 
 class LookupFailed(Exception):
@@ -25,6 +27,10 @@ def describe(failure: BaseException) -> str:
     return printable(
         str(failure) if isinstance(failure, LookupFailed) else f"the resolver raised {failure!r}"
     )
+
+
+def no_answer(seconds: float) -> str:
+    return f"the look-up failed: no answer within {seconds:g}s"
 
 
 class Resolution(NamedTuple):

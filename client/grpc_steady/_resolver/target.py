@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from importlib import import_module
 
 from grpc_steady._resolver.address import join_host_port, literal_target, split_host_port
 from grpc_steady._resolver.schemes import dns, grpcio, literal
@@ -10,10 +11,24 @@ from grpc_steady._support.text import printable
 
 __all__ = ["Target", "join_host_port", "literal_target", "parse_target", "split_host_port"]
 
+
+def _on_use(module: str) -> Callable[[Uri], Target]:
+    """For a scheme whose imports a program should pay for only if it has such a target."""
+
+    def parse(uri: Uri) -> Target:
+        target: Target = import_module(f"grpc_steady._resolver.schemes.{module}").parse(uri)
+        return target
+
+    return parse
+
+
 _SCHEMES: dict[str, Callable[[Uri], Target]] = {
     "dns": dns.parse,
     "ipv4": literal.parse,
     "ipv6": literal.parse,
+    "kubernetes": _on_use("kubernetes"),
+    "srv": _on_use("srv"),
+    "mdns": _on_use("mdns"),
     "unix": grpcio.parse,
     "unix-abstract": grpcio.parse,
     "vsock": grpcio.parse,
