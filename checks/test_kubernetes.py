@@ -11,7 +11,7 @@ RESOURCES = {
     for file in sorted(ROOT.glob("deploy/*.yaml"))
     for resource in yaml.safe_load_all(file.read_text())
 }
-OLDEST = "1.30"  # the first with preStop.sleep on by default
+OLDEST = "1.30"
 
 
 @pytest.mark.parametrize("version", [OLDEST, latest_version()])

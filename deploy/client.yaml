@@ -13,21 +13,15 @@ spec:
       labels:
         app.kubernetes.io/name: steady
     spec:
-      automountServiceAccountToken: false
+      serviceAccountName: steady
       enableServiceLinks: false
       containers:
         - name: steady
-          image: grpc-steady:0.1.0
-          env:
-            - name: NAMESPACE
-              valueFrom:
-                fieldRef:
-                  fieldPath: metadata.namespace
+          image: grpc-steady:0.2.0
           command:
             - grpc-steady
             - call
-            # The trailing dot keeps the resolver from trying each search domain first.
-            - slow.$(NAMESPACE).svc.cluster.local.:50051
+            - kubernetes:///slow:grpc
             - slow.v1.Slow/Post
             - --plaintext
             - --forever
@@ -43,6 +37,8 @@ spec:
               memory: 256Mi
           securityContext:
             runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities:

@@ -1,4 +1,5 @@
-# Headless: the name resolves to the ready pods themselves, and the client balances over them.
+# The client reads the pods from the Service's EndpointSlices, so it works with or without a cluster IP.
+# Headless, the DNS name also gives the pods themselves, for a client that has no Role.
 apiVersion: v1
 kind: Service
 metadata:
@@ -30,13 +31,13 @@ spec:
       labels:
         app.kubernetes.io/name: slow
     spec:
-      # The pause of preStop, then the server's own drain.
-      terminationGracePeriodSeconds: 90
+      # The server's own drain. There is no preStop pause: clients hear at once that a pod is going.
+      terminationGracePeriodSeconds: 30
       automountServiceAccountToken: false
       enableServiceLinks: false
       containers:
         - name: slow
-          image: grpc-steady:0.1.0
+          image: grpc-steady:0.2.0
           command: [grpc-slow, --listen, "0.0.0.0:50051"]
           ports:
             - name: grpc
@@ -56,12 +57,6 @@ spec:
               port: 50051
             periodSeconds: 10
             timeoutSeconds: 5
-          lifecycle:
-            # A pod leaves DNS as soon as it is deleted. It serves on until every client has heard:
-            # up to 30 s in CoreDNS's cache, and then one dns_refresh.
-            preStop:
-              sleep:
-                seconds: 45
           resources:
             requests:
               cpu: 100m
@@ -70,6 +65,8 @@ spec:
               memory: 1Gi
           securityContext:
             runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities:
