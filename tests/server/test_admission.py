@@ -66,6 +66,21 @@ def test_a_steady_caller_is_sent_on_unless_it_asks_to_stay(kind, admitting, call
 
 
 @all_kinds
+def test_only_a_steady_callers_first_answers_have_a_greeting(kind, admitting, caller):
+    def with_trailer(request, context):
+        context.set_trailing_metadata([("own", "trailer")])
+        return request
+
+    server = admitting(kind, handlers={"Trailer": grpc.unary_unary_rpc_method_handler(with_trailer)})
+    for steady, greetings in ((True, wire.GREETINGS), (False, 0), (True, wire.GREETINGS)):
+        method = caller(server, steady=steady).channel.unary_unary("/own.Service/Trailer")
+        answers = [dict(method.with_call(b"", metadata=[STAY])[1].trailing_metadata()) for _ in range(12)]
+        greeted = [bool(wire.greeter_in(each.pop(wire.GREETING_TRAILER, None), NONCE)) for each in answers]
+        assert greeted == [True] * greetings + [False] * (12 - greetings)
+        assert answers == [{"own": "trailer"}] * 12
+
+
+@all_kinds
 def test_a_call_is_refused_before_its_deadline_and_at_once_when_costs_are_known(kind, admitting, caller):
     def slow(request, context):
         time.sleep(0.3)

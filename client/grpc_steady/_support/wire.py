@@ -17,7 +17,10 @@ HEARTBEAT_METHOD = "/grpc_steady.Heartbeat/Ping"
 
 # A server with `Admission` refuses a call with RESOURCE_EXHAUSTED and this trailer, which holds a `Full`.
 FULL_TRAILER = "steady-full"
-# A channel sends the rest only on a connection that has shown that trailer.
+# It names itself in this trailer, in its first answers on each connection.
+GREETING_TRAILER = "steady-admission"
+GREETINGS = 8  # some may be to calls that fail
+# A channel sends the rest only on a connection that has shown one of those trailers.
 PATIENCE_HEADER = "steady-patience"
 TICKET_HEADER = "steady-ticket"
 PLACE_METHOD = "/grpc_steady.Admission/TakePlace"
@@ -28,7 +31,8 @@ _STAY = "stay"
 
 _AGENT = re.compile(r"\bgrpc-steady/([0-9a-f]{16})\b( \(v2\))?")
 _NUMBER = "([0-9]{1,15})"
-_FULL = re.compile(rf"([0-9a-f]{{16}}) ([0-9a-f]{{16}}) {_NUMBER} {_NUMBER} {_NUMBER} ([01])(?: .*)?")
+_GREETING = re.compile("([0-9a-f]{16}) ([0-9a-f]{16})")
+_FULL = re.compile(rf"{_GREETING.pattern} {_NUMBER} {_NUMBER} {_NUMBER} {_NUMBER} ([01]) ([01])(?: .*)?")
 
 
 def user_agent(nonce: str) -> str:
@@ -52,6 +56,7 @@ class Full(NamedTuple):
 
     server: str
     """Tells apart the servers behind connections."""
+    workers: int
     wait: float
     """How long a call would wait there."""
     cost: float
@@ -59,10 +64,12 @@ class Full(NamedTuple):
     held: float
     """How long this call was there."""
     overloaded: bool
+    even: bool
+    """Its calls all cost about the same."""
 
     def trailer(self, nonce: str) -> tuple[str, str]:
         times = " ".join(map(_microseconds, (self.wait, self.cost, self.held)))
-        return FULL_TRAILER, f"{nonce} {self.server} {times} {self.overloaded:d}"
+        return FULL_TRAILER, f"{nonce} {self.server} {self.workers} {times} {self.overloaded:d} {self.even:d}"
 
 
 def full_in(trailer: object, nonce: str) -> Full | None:
@@ -70,8 +77,18 @@ def full_in(trailer: object, nonce: str) -> Full | None:
     match = _FULL.fullmatch(trailer) if isinstance(trailer, str) else None
     if match is None or match[1] != nonce:
         return None
-    wait, cost, held = (int(digits) / 1e6 for digits in match.group(3, 4, 5))
-    return Full(match[2], wait, cost, held, match[6] == "1")
+    wait, cost, held = (int(digits) / 1e6 for digits in match.group(4, 5, 6))
+    return Full(match[2], int(match[3]), wait, cost, held, match[7] == "1", match[8] == "1")
+
+
+def greeting(nonce: str, server: str) -> tuple[str, str]:
+    return GREETING_TRAILER, f"{nonce} {server}"
+
+
+def greeter_in(trailer: object, nonce: str) -> str | None:
+    """Return the server's name, if it was written for the channel with this nonce."""
+    match = _GREETING.match(trailer) if isinstance(trailer, str) else None
+    return match[2] if match and match[1] == nonce else None
 
 
 def patience_header(seconds: float) -> tuple[str, str]:

@@ -58,9 +58,11 @@ class Admission(grpc.aio.ServerInterceptor):
                 await self._wait_for_turn(method, handler, context)
             started = monotonic()
             try:
-                return await behaviour(request, context)
+                result = await behaviour(request, context)
             finally:
                 desk.finish(method, started)
+            desk.greet(context)
+            return result
 
         async def generator(request: object, context: Context) -> AsyncIterator[object]:
             if not desk.walk_in(method):
@@ -72,6 +74,7 @@ class Admission(grpc.aio.ServerInterceptor):
             async with aclosing(behaviour(request, context)) as replies:
                 async for reply in replies:
                     yield reply
+            desk.greet(context)
 
         async def function(request: object, context: Context) -> object:
             if not desk.walk_in(method):
@@ -93,6 +96,7 @@ class Admission(grpc.aio.ServerInterceptor):
             # A thread cannot be cancelled, so it keeps the worker even if its caller leaves.
             work.add_done_callback(finish)
             await asyncio.wait([work])
+            desk.greet(context)
             return work.result()
 
         if inspect.iscoroutinefunction(behaviour):

@@ -4,6 +4,7 @@ from collections import deque
 
 _RECENT = 64  # enough to average costs that vary a hundredfold to within a quarter
 _RECENT_OF_METHOD = 16
+_EVEN = 0.75  # the cheapest call's share of the mean
 _MOST_METHODS = 1000  # a catch-all handler lets callers make up names
 
 
@@ -23,6 +24,10 @@ class Costs:
         """The dearest call is left out, since one that loaded a model says nothing about the rest."""
         recent = self._all
         return max(sum(recent) - max(recent), 0) / (len(recent) - 1) if len(recent) > 1 else None
+
+    def are_even(self) -> bool:
+        mean = self.mean()
+        return mean is not None and min(self._all) >= _EVEN * mean
 
     def least(self, method: str) -> float:
         recent = self._by_method.get(method, ())

@@ -15,6 +15,7 @@ from grpc_steady._policy import checks
 from grpc_steady._policy.method import check_pattern
 from grpc_steady._support import wire
 from grpc_steady._support.reporter import guarded
+from grpc_steady.server._greeting import Greeter
 from grpc_steady.server._handlers import AS_GOOD_AS_NO_DEADLINE
 from grpc_steady.server._line import Line, State, Waiter
 from grpc_steady.server.events import Admitted, Event, Load, RefusalReason, Refused
@@ -71,7 +72,9 @@ class Desk:
         if not (on_event is None or callable(on_event)):
             raise TypeError(f"on_event must be a function, not {on_event!r}")
         self._choices = _checked(methods)
-        self._line = Line(workers, max_waiting, os.urandom(8).hex(), lambda: os.urandom(16).hex())
+        name = os.urandom(8).hex()
+        self.greet = Greeter(name).greet
+        self._line = Line(workers, max_waiting, name, lambda: os.urandom(16).hex())
         self._lock = threading.Lock()
         self._on_event, self._call_later = on_event, call_later
         self._wrapped: dict[str, tuple[Handler, Handler]] = {}

@@ -27,8 +27,6 @@ _CHEAP = 0.005  # moving a call that costs less takes about as much CPU as servi
 _STUCK = 0.02  # a line of cheap calls that stands still for this long is behind a dear one
 _FIRST_GUESS = 0.1  # of the cost, until calls have been timed; it only ever moves calls
 _TIME_TO_REFUSE = 0.01  # so that a refusal gets back before the deadline
-_WAIT_IN_OVERLOAD = 0.05  # of a call's time
-_LINE_IN_OVERLOAD = 0.5  # calls for each worker, so that none idles between arrivals
 _KEEP = 0.25  # of a call's cost: twice the longest round trip at which a channel takes places
 _LEAST_KEEP, _MOST_KEEP = 0.05, 1.0  # a client's pause for garbage collection; a frozen client's toll
 
@@ -157,9 +155,10 @@ class Line:
                 return "line full"
             if now + waiting * (cost or 0) / self._workers >= self._last_chance(call):
                 return "deadline"
-        if self._overload.applies_to(left):
-            short = waiting < _LINE_IN_OVERLOAD * self._workers or wait <= _WAIT_IN_OVERLOAD * left
-            return None if short else "overload"
+        if waiting and wait > self._overload.longest_wait(left):
+            return "overload"
+        if self._overload.is_on and call.deadline < math.inf:
+            return None  # the others are likely to be as full
         worth_moving = cost is None or cost >= _CHEAP or now - self._last_start >= _STUCK
         return "busy" if worth_moving and wait > call.patience else None
 
@@ -195,7 +194,8 @@ class Line:
             elif reason == "overload":
                 self._overload.shed(cost)
         call.reason = reason
-        call.full = Full(self._name, self._wait(now), self._cost(), now - call.arrived, self._overload.is_on)
+        times = self._wait(now), self._cost(), now - call.arrived
+        call.full = Full(self._name, self._workers, *times, self._overload.is_on, self._costs.are_even())
 
     def _remove(self, waiter: Waiter, state: State) -> None:
         if waiter.state is State.OFFERED:

@@ -2,11 +2,14 @@
 
 A line that is limited only by deadlines grows until every call in it takes nearly all of its time. Once
 calls are being lost anyway, a short line serves as many, and serves them quickly. So the work of each lost
-call is booked as a debt, which idle workers pay off. While there is one, no line could have served them all.
+call is booked as a debt, which idle workers pay off. The greater the debt, the less a new call may wait.
 """
 
-_DEBT_TO_START = 2  # calls for each worker; fewer can be lost to one slow call
-_MOST_DEBT = 6  # calls for each worker; what is booked takes time to pay off once the overload is over
+import math
+
+_FULL_DEBT = 18  # calls for each worker, which is more than are lost behind one slow call
+_MOST_DEBT = 1.25  # times that, so that a lull does not let the line grow; it must be paid off afterwards
+_LEAST_WAIT = 0.1  # of a call's time, at full debt; less would let workers idle between arrivals
 _LIKE_DEADLINES = 1.5  # a caller with more time than this, beside those lost, may still be served
 
 
@@ -14,22 +17,28 @@ class Overload:
     def __init__(self, workers: int) -> None:
         self._workers = workers
         self.debt = 0.0
-        self.is_on = False
+        self._full_debt = math.inf
         self._time_of_lost = 0.0
+
+    @property
+    def is_on(self) -> bool:
+        return self.debt > self._full_debt / 2
 
     def lost(self, cost: float, time_given: float) -> None:
         """A call could not be started within its deadline."""
         self._time_of_lost = max(self._time_of_lost, time_given)
         self.shed(cost)
-        self.is_on |= self.debt > _DEBT_TO_START * self._workers * cost
 
     def shed(self, cost: float) -> None:
-        self.debt = min(self.debt + cost, _MOST_DEBT * self._workers * cost)
+        self._full_debt = _FULL_DEBT * self._workers * cost
+        self.debt = min(self.debt + cost, _MOST_DEBT * self._full_debt)
 
     def idled(self, worker_seconds: float) -> None:
         self.debt -= worker_seconds
         if self.debt <= 0:
-            self.debt, self.is_on, self._time_of_lost = 0.0, False, 0.0
+            self.debt = self._time_of_lost = 0.0
 
-    def applies_to(self, time_given: float) -> bool:
-        return self.is_on and time_given <= _LIKE_DEADLINES * self._time_of_lost
+    def longest_wait(self, time_given: float) -> float:
+        if time_given > _LIKE_DEADLINES * self._time_of_lost:
+            return math.inf
+        return time_given * max(1 - (self.debt / self._full_debt) ** 2, _LEAST_WAIT)

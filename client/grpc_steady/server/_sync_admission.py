@@ -69,12 +69,14 @@ class Admission(grpc.ServerInterceptor):
 
         def run(request: object, context: grpc.ServicerContext, *callback: object) -> object:
             if _this_thread.has_turn:
-                return behaviour(request, context, *callback)
-            _warn_of_wrapper()
-            if handler.response_streaming and not callback:
-                return stream_in_turn(request, context)
-            with _turn_on_this_thread(desk, method, handler, context):
-                return behaviour(request, context, *callback)
+                result = behaviour(request, context, *callback)
+            elif handler.response_streaming and not callback:
+                result = stream_in_turn(request, context)
+            else:
+                with _turn_on_this_thread(desk, method, handler, context):
+                    result = behaviour(request, context, *callback)
+            desk.greet(context)
+            return result
 
         def stream_in_turn(request: object, context: grpc.ServicerContext) -> Iterator[object]:
             with _turn_on_this_thread(desk, method, handler, context):
@@ -142,6 +144,7 @@ def _warn_of_wrapper() -> None:
 def _turn_on_this_thread(
     desk: Desk, method: str, handler: Handler, context: grpc.ServicerContext
 ) -> Iterator[None]:
+    _warn_of_wrapper()
     if not desk.walk_in(method):
         states: queue.SimpleQueue[State] = queue.SimpleQueue()
         visitor = desk.add_call(method, handler, context, lambda _, state: states.put(state))
