@@ -17,6 +17,7 @@ class StartError(Exception):
 class Settings:
     listen: str = "127.0.0.1:50051"
     name: str | None = None
+    announce: str | None = None
     admin: str | None = None
     run_log: Path | None = None
 

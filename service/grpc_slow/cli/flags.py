@@ -90,6 +90,7 @@ GROUPS = {
     "server": {
         "listen": Flag(ADDRESS, "where to listen; port 0 picks a free one"),
         "name": Flag(TEXT, "what replies call this server (default: host name and port)"),
+        "announce": Flag(TEXT, "tell the local network, so that mdns:///TEXT finds this server"),
         "admin": Flag(
             Kind("HOST:PORT", _admin, alone="true"),
             "serve slow.v1.Admin: on the main port, or in plain text at this address",

@@ -33,6 +33,7 @@ class SlowServer:
         self._health = health.aio.HealthServicer()
         self._endless = EndlessCalls()
         self._resources = AsyncExitStack()
+        self._announced = AsyncExitStack()
 
     async def start(self) -> None:
         try:
@@ -43,6 +44,7 @@ class SlowServer:
 
     async def drain(self) -> None:
         """Stop serving without losing a call. `stop` must still follow."""
+        await self._announced.aclose()
         if self._proxy:
             await self._proxy.drain()
             return
@@ -60,6 +62,8 @@ class SlowServer:
         parts = [f"listening on {self.address} ({security})"]
         if settings.upstream:
             parts.append(f"forwarding to {settings.upstream}")
+        if settings.announce:
+            parts.append(f"announced as mdns:///{settings.announce}")
         if self.admin_address:
             parts.append(f"admin on {self.admin_address}")
         if settings.faults:
@@ -77,6 +81,15 @@ class SlowServer:
             await self._start_server(gate)
         if settings.admin and settings.admin != SAME_PORT:
             await self._start_admin_server(settings.admin, gate)
+        if settings.announce is not None:
+            await self._announce(settings.announce)
+
+    async def _announce(self, name: str) -> None:
+        await self._resources.enter_async_context(self._announced)
+        try:
+            await self._announced.enter_async_context(grpc_steady.server.Announcement(name, self.address))
+        except (ImportError, OSError, ValueError) as error:
+            raise StartError(f"--announce: {error}") from None
 
     async def _start_server(self, gate: Gate) -> None:
         settings = self._settings
