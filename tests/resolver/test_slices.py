@@ -1,6 +1,7 @@
 """From EndpointSlices to endpoints."""
 
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -34,7 +35,9 @@ def holding(*data, port="grpc"):
     ],
 )
 def test_conditions(conditions, draining):
-    assert [each.draining for each in holding(a_slice("a", pod(A, **conditions))).endpoints()] == draining
+    assert [
+        each.draining for each in holding(a_slice("a", pod(A, **conditions))).resolution().endpoints
+    ] == draining
 
 
 @pytest.mark.parametrize(
@@ -42,12 +45,14 @@ def test_conditions(conditions, draining):
     [("grpc", TWO_PORTS, 8080), (9090, TWO_PORTS, 9090), (None, [("", 8080)], 8080), (7000, (), 7000)],
 )
 def test_ports(wanted, ports, port):
-    assert holding(a_slice("a", pod(A), ports=ports), port=wanted).endpoints() == (Endpoint(f"{A}:{port}"),)
+    assert holding(a_slice("a", pod(A), ports=ports), port=wanted).resolution().endpoints == (
+        Endpoint(f"{A}:{port}"),
+    )
 
 
 def test_each_slice_has_its_own_port_number():
     slices = holding(a_slice("a", pod(A)), a_slice("b", pod(B), ports=TWO_PORTS))
-    assert slices.endpoints() == (Endpoint(f"{A}:1"), Endpoint(f"{B}:8080"))
+    assert slices.resolution().endpoints == (Endpoint(f"{A}:1"), Endpoint(f"{B}:8080"))
 
 
 @pytest.mark.parametrize(
@@ -65,13 +70,13 @@ def test_each_slice_has_its_own_port_number():
 )
 def test_it_says_why_there_is_no_endpoint(data, port, problem):
     slices = holding(*data, port=port)
-    assert slices.endpoints() == ()
-    assert re.search(problem, slices.problem())
+    assert slices.resolution().endpoints == ()
+    assert re.search(problem, slices.resolution().error)
 
 
 def test_the_second_family_is_a_fallback():
     slices = holding(a_slice("a", pod(A)), a_slice("b", pod("fd00::1"), family="IPv6"))
-    assert slices.endpoints() == (Endpoint(f"{A}:1"), Endpoint("[fd00::1]:1", priority=1))
+    assert slices.resolution().endpoints == (Endpoint(f"{A}:1"), Endpoint("[fd00::1]:1", priority=1))
 
 
 def test_hints_count_only_while_every_ready_pod_has_one():
@@ -81,7 +86,7 @@ def test_hints_count_only_while_every_ready_pod_has_one():
     )
 
     def zones():
-        return [each.zone for each in sorted(slices.endpoints(), key=lambda each: each.addresses)]
+        return [each.zone for each in sorted(slices.resolution().endpoints, key=lambda each: each.addresses)]
 
     assert zones() == ["b", "b", "c"]
     slices.put(a_slice("b", pod(B, "b")))
@@ -90,27 +95,40 @@ def test_hints_count_only_while_every_ready_pod_has_one():
 
 def test_a_change_leaves_the_other_endpoints_the_same_objects():
     slices = holding(a_slice("a", pod(A)), a_slice("b", pod(B)))
-    before = slices.endpoints()
+    before = slices.resolution().endpoints
     slices.put(a_slice("b", pod(B), pod(C)))
-    assert list(map(id, slices.endpoints()[:2])) == list(map(id, before))
+    after = slices.resolution()
+    assert list(map(id, after.endpoints[:2])) == list(map(id, before))
+    assert after.change == (before, (), (Endpoint(f"{C}:1"),))
 
 
 PODS = st.builds(
-    pod, st.sampled_from([A, B, C]), ready=st.booleans(), serving=st.booleans(), terminating=st.booleans()
+    pod,
+    st.sampled_from([A, B, C]),
+    hints=st.sampled_from(["", "a", "b"]),
+    ready=st.booleans(),
+    serving=st.booleans(),
+    terminating=st.booleans(),
 )
 
 
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.lists(PODS, max_size=3), st.booleans()), max_size=8))
 def test_any_series_of_events_gives_the_union_of_the_last_slices(events):
-    slices, last = holding(), {}
+    slices, last, before = holding(), {}, ()
     for name, pods, deleted in events:
         (slices.delete if deleted else slices.put)(a_slice(name, *pods))
         last[name] = [] if deleted else pods
+        heard = slices.resolution()
+        if heard.change:
+            assert heard.change.since is before
+            assert set(heard.change.removed) <= set(before)
+            assert set(before) - set(heard.change.removed) | set(heard.change.added) == set(heard.endpoints)
+        before = heard.endpoints
     states = [(f"{each['addresses'][0]}:1", each["conditions"]) for pods in last.values() for each in pods]
     ready = {address for address, state in states if state["ready"] and not state["terminating"]}
     going = {
         address for address, state in states if state["terminating"] and (state["serving"] or state["ready"])
     }
     expected = [Endpoint(address, draining=address not in ready) for address in sorted(ready | going)]
-    assert sorted(slices.endpoints(), key=lambda each: each.addresses) == expected
+    assert sorted((replace(each, zone=None) for each in before), key=lambda each: each.addresses) == expected

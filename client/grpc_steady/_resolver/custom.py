@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from grpc_steady._resolver.endpoint import Endpoint
 from grpc_steady._resolver.entries import Entries
 from grpc_steady._resolver.polling import Found, Polling
-from grpc_steady._resolver.resolver import LookupFailed, Resolver, describe, shared
+from grpc_steady._resolver.resolver import LookupFailed, Resolution, Resolver, describe, shared
 from grpc_steady._resolver.watching import Run, Watching
 
 
@@ -23,9 +23,9 @@ class Feed:
         """Replace the whole list. One that is empty or wrong leaves the last good list, and is reported."""
         with self._lock:
             try:
-                self._run.report(self._entries.endpoints(backends))
+                self._run.report(Resolution(self._entries.endpoints(backends)))
             except LookupFailed as failure:
-                self._run.report(None, describe(failure))
+                self._run.fail(describe(failure))
 
     def on_stop(self, action: Callable[[], object]) -> None:
         """Call `action` if the feed stops while the function runs. Use it to end a blocking read."""

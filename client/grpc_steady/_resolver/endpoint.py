@@ -8,7 +8,7 @@ from grpc_steady._policy import checks
 MAX_ENDPOINTS = 100_000
 """A longer answer is refused: no fleet has one, and a source gone wrong must not fill the memory."""
 
-MAX_ADDRESSES = 16  # each gets a head start of 250 ms, so later ones would never have their turn
+MAX_ADDRESSES = 16  # for one server: each gets a head start of 250 ms, so later ones would have no turn
 MAX_NUMBER = 2**32 - 1  # as in xDS
 
 
@@ -38,7 +38,7 @@ class Endpoint:
         listed = (addresses,) if isinstance(addresses, str) else tuple(addresses)
         if not all(isinstance(address, str) for address in listed):
             raise TypeError(f'Endpoint.addresses must be "host:port" strings, not {addresses!r:.100}')
-        checks.count("the number of Endpoint.addresses", len(listed), most=MAX_ADDRESSES)
+        checks.count("the number of Endpoint.addresses", len(listed))
         checks.count("Endpoint.weight", weight, most=MAX_NUMBER)
         checks.count("Endpoint.priority", priority, least=0, most=MAX_NUMBER)
         checks.instance("Endpoint.zone", zone, str, type(None))

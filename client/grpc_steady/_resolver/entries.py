@@ -49,6 +49,8 @@ class Entries:
 class _Checked:
     def __init__(self, entry: Entry) -> None:
         self._entry = Endpoint(entry) if isinstance(entry, str) else entry
+        if len(self._entry.addresses) > MAX_ADDRESSES:
+            raise LookupFailed(f"the resolver gave an Endpoint with more than {MAX_ADDRESSES} addresses")
         self._places = [_place(address) for address in self._entry.addresses]
         self._has_names = any(isinstance(place, Host) for place in self._places)
         self._last: tuple[Endpoint, ...] = ()

@@ -33,12 +33,22 @@ def no_answer(seconds: float) -> str:
     return f"the look-up failed: no answer within {seconds:g}s"
 
 
+class Change(NamedTuple):
+    """How a list differs from the one before. Whoever has that very tuple need not read the new one."""
+
+    since: tuple[Endpoint, ...]
+    removed: tuple[Endpoint, ...]
+    added: tuple[Endpoint, ...]
+    """An endpoint whose fields have changed is removed, and added anew."""
+
+
 class Resolution(NamedTuple):
     """After an `error`, `endpoints` are the last good ones, unless the source says it has none."""
 
     endpoints: tuple[Endpoint, ...]
     error: str | None = None
     duration: float = 0.0
+    change: Change | None = None
 
 
 type Listener = Callable[[Resolution], None]

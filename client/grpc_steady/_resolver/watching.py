@@ -5,7 +5,6 @@ import random
 import threading
 from collections.abc import Callable
 
-from grpc_steady._resolver.endpoint import Endpoint
 from grpc_steady._resolver.resolver import (
     FIRST_ANSWER_WITHIN,
     WAIT_FOR_FRESH,
@@ -29,17 +28,20 @@ FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
 class Run:
     """One run of a watch. It is over when the watch returns or raises, or when the last channel leaves."""
 
-    def __init__(self, report: Callable[[Run, tuple[Endpoint, ...] | None, str | None], None]) -> None:
+    def __init__(self, resolver: Watching) -> None:
         self.over = threading.Event()
         self.on_hint: Callable[[], object] | None = None
         """Called when the endpoints may be out of date, at any rate. It must not block."""
-        self._report = report
+        self._resolver = resolver
         self._lock = threading.Lock()
         self._wakers: list[Callable[[], object]] = []
 
-    def report(self, endpoints: tuple[Endpoint, ...] | None, error: str | None = None) -> None:
-        """None keeps the last endpoints."""
-        self._report(self, endpoints, error)
+    def report(self, resolution: Resolution) -> None:
+        self._resolver.accept(self, resolution)
+
+    def fail(self, error: str) -> None:
+        """The last endpoints stay."""
+        self.report(Resolution(self._resolver.endpoints, error))
 
     def on_stop(self, waker: Callable[[], object]) -> None:
         """The waker makes the watch return. It is called if the last channel leaves during this run."""
@@ -119,12 +121,12 @@ class Watching(Resolver):
             with fork_gate.working(), self.lock:
                 if stop.is_set():
                     return
-                self._run = run = Run(self._accept)
+                self._run = run = Run(self)
             started = now()
             try:
                 watcher(run)
             except BaseException as failure:  # not even a sys.exit() may end the watch
-                run.report(None, describe(failure))
+                run.fail(describe(failure))
             with fork_gate.working(), self.lock:
                 run.over.set()
                 if self._run is run:
@@ -134,12 +136,12 @@ class Watching(Resolver):
             stop.wait(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, LONGEST_PAUSE)
 
-    def _accept(self, run: Run, endpoints: tuple[Endpoint, ...] | None, error: str | None) -> None:
+    def accept(self, run: Run, resolution: Resolution) -> None:
         with fork_gate.working(), self.lock:
             if run.over.is_set():
                 return
-            resolution = Resolution(self.endpoints if endpoints is None else endpoints, error)
-            if self._impatience is not None or resolution != self.latest:
+            last = self.latest if self._impatience is None else None
+            if last is None or (last.endpoints, last.error) != (resolution.endpoints, resolution.error):
                 self._be_patient()
                 self.publish(resolution)
             self.listeners_changed()  # the last one may have been collected

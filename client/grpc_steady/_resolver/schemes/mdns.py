@@ -6,7 +6,7 @@ from ipaddress import ip_address
 
 from grpc_steady._resolver.address import join_host_port
 from grpc_steady._resolver.endpoint import MAX_ADDRESSES, Endpoint
-from grpc_steady._resolver.resolver import shared
+from grpc_steady._resolver.resolver import Resolution, shared
 from grpc_steady._resolver.uri import Target, Uri
 from grpc_steady._resolver.watching import Run, Watching
 from grpc_steady._support.multicast import local_interfaces, service_type
@@ -111,8 +111,8 @@ class _Browser:
         problem = None if endpoints else f"every server of {self._kind} has said goodbye"
         if self._is_full:
             problem = f"more than {MAX_SERVERS} servers announce {self._kind}, and the rest are left out"
-        self._run.report(endpoints, problem)
+        self._run.report(Resolution(endpoints, problem))
 
     def _report_silence(self) -> None:
         if not self._servers:
-            self._run.report(None, f"no server on the local network announces {self._kind}")
+            self._run.fail(f"no server on the local network announces {self._kind}")

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from grpc_steady._resolver.address import join_host_port, port_number
 from grpc_steady._resolver.endpoint import MAX_ENDPOINTS, Endpoint
-from grpc_steady._resolver.resolver import LookupFailed
+from grpc_steady._resolver.resolver import Change, LookupFailed, Resolution
 
 type Json = dict[str, Any]
 
@@ -48,6 +48,10 @@ class Slices:
         self._plain: dict[str, Endpoint] = {}
         self._hinted: dict[str, Endpoint] = {}
         self._lacking_hints: set[str] = set()
+        self._shown, self._endpoints = self._hinted, tuple[Endpoint, ...]()
+        self._replaced: dict[
+            str, Endpoint | None
+        ] = {}  # what the last resolution had at each changed address
 
     def put(self, data: Json) -> None:
         name, new = data["metadata"]["name"], self._read(data)
@@ -60,10 +64,16 @@ class Slices:
         self._replace(data["metadata"]["name"], {})
         self._slices.pop(data["metadata"]["name"], None)
 
-    def endpoints(self) -> tuple[Endpoint, ...]:
-        return tuple((self._plain if self._lacking_hints else self._hinted).values())
+    def resolution(self) -> Resolution:
+        shown, change = self._plain if self._lacking_hints else self._hinted, None
+        if shown is self._shown:
+            added = tuple(filter(None, map(shown.get, self._replaced)))
+            change = Change(self._endpoints, tuple(filter(None, self._replaced.values())), added)
+        if self._replaced:
+            self._shown, self._endpoints, self._replaced = shown, tuple(shown.values()), {}
+        return Resolution(self._endpoints, self._problem(), change=change)
 
-    def problem(self) -> str | None:
+    def _problem(self) -> str | None:
         """Why there is no endpoint."""
         if self._plain:
             return None
@@ -93,6 +103,7 @@ class Slices:
                 self._settle(address)
 
     def _settle(self, address: str) -> None:
+        self._replaced.setdefault(address, self._shown.get(address))
         self._lacking_hints.discard(address)
         if not self._listings[address]:
             del self._listings[address], self._plain[address], self._hinted[address]

@@ -45,7 +45,7 @@ class SliceWatcher:
         try:
             slices, version = self._resume or self._list(server, "IPv6" if ":" in address[0] else "IPv4")
             self._resume, self._heard_at = (slices, version), now()
-            run.report(slices.endpoints(), slices.problem())
+            run.report(slices.resolution())
             run.on_hint = lambda: self._suspect(server)
             self._watch(server, run, slices, version)
         except Exception as error:
@@ -89,7 +89,7 @@ class SliceWatcher:
                     slices.delete(data)
                 self._resume, self._heard_at = (slices, _version(data)), now()
                 if kind != "BOOKMARK":
-                    run.report(slices.endpoints(), slices.problem())
+                    run.report(slices.resolution())
 
     def _explain(self, error: Exception, address: tuple[str, int]) -> str:
         server = f"the Kubernetes API server at {address[0]} port {address[1]}"
