@@ -15,6 +15,7 @@ ENV PATH=/opt/grpc-steady/bin:$PATH GRPC_SLOW_LISTEN=0.0.0.0:50051 HOME=/tmp
 USER 65532:65532
 WORKDIR /tmp
 EXPOSE 50051
+# Docker knows only the exit codes 0 and 1.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=10s \
-    CMD ["grpc-steady", "probe", "127.0.0.1:50051", "--plaintext"]
+    CMD grpc-steady probe "127.0.0.1:${GRPC_SLOW_LISTEN##*:}" --plaintext --timeout 2s || exit 1
 CMD ["grpc-slow"]

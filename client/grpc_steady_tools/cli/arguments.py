@@ -4,7 +4,7 @@ import argparse
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NoReturn, get_args
+from typing import Any, NoReturn, get_args
 
 from grpc_steady._policy.method import MAX_ATTEMPTS
 from grpc_steady._policy.policy import MAX_CONNECTIONS_PER_ADDRESS, Balance
@@ -15,20 +15,26 @@ from grpc_steady_tools.cli.exits import Exit
 _LONGEST = 7 * 24 * 3600  # grpcio's options hold at most 24 days of milliseconds
 _TARGET_HELP = "host:port, or dns://ip:port/host:port, ipv4:ip:port,... or unix:path"
 _CALL_EPILOG = """examples:
-  grpc-steady call -plaintext -d '{"delay": "0.2s"}' 127.0.0.1:50051 slow.v1.Slow/Get
+  grpc-steady call -plaintext -max-time 5 -d '{"delay": "0.2s"}' 127.0.0.1:50051 slow.v1.Slow/Get
+  grpc-steady call -protoset shop.protoset -max-time 5 orders:443 shop.Orders/List
   grpc-steady call orders:443 shop.Orders/List --forever --interval 200ms --max-time 1s
 
-exit codes: 0 all calls OK, 1 no usable reflection, 2 bad input, 64 + the last failed status code"""
+exit codes: 0 all calls OK, 1 no usable reflection or no room for the output, 2 bad input,
+  64 + the last failed status code"""
 _PROBE_EPILOG = """examples:
   grpc-steady probe 127.0.0.1:50051 --plaintext
   grpc-steady probe orders:443 --watch 10m --pings 2m
 
-exit codes: 0 healthy, 2 bad input, 3 unreachable, 4 unhealthy, 5 service config not confirmed"""
+exit codes: 0 healthy, 1 no room for the output, 2 bad input, 3 unreachable, 4 unhealthy,
+  5 service config not confirmed"""
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(Exit.USAGE, f"{self.prog}: {printable(message)} (see --help)\n")
+
+    def print_help(self, file: Any = None) -> None:
+        print(self.format_help(), end="", file=file)  # argparse's own would hide a full disk
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
@@ -38,7 +44,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     for name, summary, epilog, add_flags in (
         (
             "call",
-            "call a method of a server that has reflection, once or repeatedly",
+            "call a method, once or repeatedly",
             _CALL_EPILOG,
             _add_call,
         ),
@@ -81,10 +87,25 @@ def _add_call(parser: argparse.ArgumentParser) -> None:
         "-d",
         "--data",
         action="append",
+        type=lambda text: text if text.startswith("@") else _text(text),
         metavar="JSON",
         help="the request(s), @FILE, or @ for stdin; if repeated, calls take each in turn",
     )
-    add("--max-time", "--timeout", type=_duration, metavar="D", help="the deadline of each call")
+    add(
+        "--max-time",
+        "--timeout",
+        type=_duration,
+        metavar="D",
+        help="the deadline of each call (default: none)",
+    )
+    add(
+        "--protoset",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="take the method from this FileDescriptorSet, not from reflection; may repeat",
+    )
+    add("--proto", "--import-path", help=argparse.SUPPRESS)  # known only to be refused with the cure
     add("--max-msg-sz", type=_count(2**31 - 1), metavar="BYTES", help="the largest response (default 4 MiB)")
     add("--wait", type=_duration, metavar="D", help="wait this long for the server to come up")
 
@@ -124,7 +145,12 @@ def _add_call(parser: argparse.ArgumentParser) -> None:
         help="under a stream limit",
     )
     add("--balance", choices=get_args(Balance), help="how a backend is picked")
-    add("--health-service", metavar="NAME", help="follow this service's health ('' for the whole server)")
+    add(
+        "--health-service",
+        type=_text,
+        metavar="NAME",
+        help="follow this service's health ('' for the whole server)",
+    )
     add("--idempotent", action="store_true", help="retry the method, whatever its .proto says")
     add(
         "--max-attempts", type=_count(MAX_ATTEMPTS), metavar="N", help="attempts per call, the first included"
@@ -140,7 +166,12 @@ def _add_probe(parser: argparse.ArgumentParser) -> None:
     add("--watch", type=_duration, metavar="D", help="hold connections to find age and idle limits and drops")
     add("--pings", type=_duration, metavar="D", help="spend up to D finding the ping limit; provokes GOAWAYs")
     add("--service-config", type=Path, metavar="FILE", help="report its methods that the server lacks")
-    add("--health-service", metavar="NAME", help="the service to check (default: the whole server)")
+    add(
+        "--health-service",
+        type=_text,
+        metavar="NAME",
+        help="the service to check (default: the whole server)",
+    )
     add(
         "--timeout",
         "--connect-timeout",
@@ -150,7 +181,9 @@ def _add_probe(parser: argparse.ArgumentParser) -> None:
         metavar="D",
         help="how long to wait for each answer (default 5s)",
     )
+    add = parser.add_mutually_exclusive_group().add_argument
     add("--json", action="store_true", help="print one JSON object")
+    add("--toml", action="store_true", help="print only the advice, as a config file")
 
 
 def _add_access(parser: argparse.ArgumentParser) -> None:
@@ -162,6 +195,14 @@ def _add_access(parser: argparse.ArgumentParser) -> None:
     add("--authority", "--servername", metavar="NAME", help="the name to ask for and to verify")
     add("-H", "--header", action="append", default=[], metavar="'NAME: VALUE'", help="a header; may repeat")
     add("--insecure", action="store_true", help=argparse.SUPPRESS)  # known only to be refused with the cure
+
+
+def _text(text: str) -> str:
+    """In an ASCII locale, Python leaves the bytes of other characters undecoded."""
+    try:
+        return text.encode(errors="surrogateescape").decode()
+    except UnicodeError:
+        raise argparse.ArgumentTypeError("must be UTF-8") from None
 
 
 def _pause(text: str) -> float:

@@ -1,7 +1,8 @@
-"""`grpc-steady call`: learns the method by reflection, then calls it on our channel."""
+"""`grpc-steady call`: learns the method by reflection or from a protoset, then calls it on our channel."""
 
 import argparse
 import asyncio
+import contextlib
 import difflib
 import math
 import time
@@ -9,12 +10,13 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 import grpc
-from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 
 from grpc_steady import aio
 from grpc_steady._explain import Cause, explain
 from grpc_steady._policy.policy import Policy
 from grpc_steady.events import Event
+from grpc_steady_tools.cli import protoset
 from grpc_steady_tools.cli.call_log import CallLog
 from grpc_steady_tools.cli.call_policy import channel_policy, with_method_flags
 from grpc_steady_tools.cli.caller import Caller, Schedule
@@ -28,6 +30,7 @@ from grpc_steady_tools.probe.reflection import Reflection, ReflectionError
 
 _SHORTEST_REFLECTION, _LONGEST_REFLECTION = 2.0, 30.0
 _WAIT_INTERVAL = 0.25
+_NO_REFLECTION = "To call it without reflection, give --protoset."
 _NOT_UP_YET = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
 
 
@@ -45,7 +48,12 @@ class _CallCommand:
         self._policy = channel_policy(arguments)
         self._schedule = _schedule(arguments)
         self._data = [read_data(data) for data in arguments.data or ()]
-        self._log = CallLog(as_json=arguments.json, verbose=arguments.verbose)
+        self._described = self._method_in_protoset()
+        self._shows_responses = arguments.responses or self._schedule.count == 1
+        self._patience_ends = time.monotonic() + (arguments.wait or (math.inf if arguments.forever else 0))
+        self._log = CallLog(
+            as_json=arguments.json, verbose=arguments.verbose, shows_responses=self._shows_responses
+        )
         self._tally = Tally()
 
     async def run(self) -> int:
@@ -57,7 +65,7 @@ class _CallCommand:
 
     async def _call(self) -> None:
         arguments = self._arguments
-        method = await self._find_method()
+        method = self._described or await self._method_by_reflection()
         caller = Caller(
             method=method,
             requests=[
@@ -65,19 +73,36 @@ class _CallCommand:
             ],
             access=self._access,
             timeout=arguments.max_time,
-            show_responses=arguments.responses or self._schedule.count == 1,
+            show_responses=self._shows_responses,
             emit_defaults=arguments.emit_defaults,
             log=self._log,
             tally=self._tally,
         )
         policy = with_method_flags(self._policy, method, arguments)
         async with self._channel(policy, arguments.max_msg_sz, caller.on_event) as channel:
+            if self._described:
+                await self._wait_for_server(channel)
             await caller.run(channel, self._schedule)
 
-    async def _find_method(self) -> MethodDescriptor:
+    def _method_in_protoset(self) -> MethodDescriptor | None:
+        if self._arguments.proto:
+            raise CommandError(".proto files cannot be read: give --protoset", cure=protoset.HOW_TO_MAKE_ONE)
+        if not self._arguments.protoset:
+            return None
+        services = protoset.read_services(self._arguments.protoset)
+        if self._service not in services:
+            raise CommandError(_no_such("the protoset", "service", self._service, list(services)))
+        return _method_of("the protoset", services[self._service], self._method)
+
+    async def _wait_for_server(self, channel: grpc.aio.Channel) -> None:
+        """The log shows why dials fail. If the time runs out, so will the first call."""
+        if (left := self._patience_ends - time.monotonic()) > 0:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(channel.channel_ready(), left if math.isfinite(left) else None)
+
+    async def _method_by_reflection(self) -> MethodDescriptor:
         """Ask on a channel of its own, because the policy of the other depends on the answer."""
         arguments = self._arguments
-        until = time.monotonic() + (arguments.wait or (math.inf if arguments.forever else 0))
         policy = Policy(connect_timeout=self._policy.connect_timeout)
         asked = arguments.wait or arguments.max_time or _LONGEST_REFLECTION
         patience = min(max(asked, _SHORTEST_REFLECTION), _LONGEST_REFLECTION)
@@ -88,11 +113,13 @@ class _CallCommand:
                 try:
                     return await _describe(reflection, self._service, self._method)
                 except ReflectionError as error:
-                    raise CommandError(f"{arguments.target}: {error}", Exit.FAILED) from None
+                    raise CommandError(
+                        f"{arguments.target}: {error}", Exit.FAILED, cure=_NO_REFLECTION
+                    ) from None
                 except grpc.aio.AioRpcError as error:
                     cause = explain(error, secure=not self._access.plaintext).cause
                     reason = f"{error.code().name}: {(error.details() or '').removeprefix('grpc-steady: ')}"
-                    if error.code() not in _NOT_UP_YET or time.monotonic() >= until:
+                    if error.code() not in _NOT_UP_YET or time.monotonic() >= self._patience_ends:
                         answered = cause in (Cause.UNKNOWN, Cause.TIMED_OUT)
                         message = f"reflection failed with {reason}" if answered else reason
                         raise CommandError(message, _exit_code(error.code()), cure=cure_for(cause)) from None
@@ -121,16 +148,20 @@ async def _describe(reflection: Reflection, service_name: str, method_name: str)
     except ReflectionError:
         if reflection.version is None or service_name in (names := await reflection.service_names()):
             raise
-        raise CommandError(_no_such("service", service_name, names)) from None
-    if method_name not in service.methods_by_name:
-        raise CommandError(_no_such("method", method_name, [method.name for method in service.methods]))
-    method: MethodDescriptor = service.methods_by_name[method_name]
+        raise CommandError(_no_such("the server", "service", service_name, names)) from None
+    return _method_of("the server", service, method_name)
+
+
+def _method_of(source: str, service: ServiceDescriptor, name: str) -> MethodDescriptor:
+    if name not in service.methods_by_name:
+        raise CommandError(_no_such(source, "method", name, [method.name for method in service.methods]))
+    method: MethodDescriptor = service.methods_by_name[name]
     return method
 
 
-def _no_such(kind: str, name: str, names: list[str]) -> str:
+def _no_such(source: str, kind: str, name: str, names: list[str]) -> str:
     likeliest_first = difflib.get_close_matches(name, names, n=20, cutoff=0)
-    return f"the server has no {kind} {name}; it has {', '.join(likeliest_first) or 'none'}"
+    return f"{source} has no {kind} {name}; it has {', '.join(likeliest_first) or 'none'}"
 
 
 def _split_method(text: str) -> tuple[str, str]:

@@ -2,10 +2,12 @@
 
 import contextlib
 import logging
+import sys
 import threading
 import time
 from collections import Counter
 from datetime import datetime
+from typing import TextIO
 
 from grpc_steady._explain import Cause
 from grpc_steady._support.durations import format_duration
@@ -16,7 +18,10 @@ from grpc_steady_tools.cli.tally import Outcome, Tally
 
 
 class CallLog:
-    def __init__(self, *, as_json: bool, verbose: bool) -> None:
+    """Where responses are printed as text, stdout holds them alone, and the log goes to stderr."""
+
+    def __init__(self, *, as_json: bool, verbose: bool, shows_responses: bool) -> None:
+        self._log_stream = sys.stderr if shows_responses and not as_json else sys.stdout
         self._as_json = as_json
         self._verbose = verbose
         self._lock = threading.Lock()  # events may come from the channel's threads
@@ -30,14 +35,14 @@ class CallLog:
         is_our_exit = isinstance(event, Close) and event.reason == "channel closed"
         if self._verbose or (event.level >= logging.INFO and not is_our_exit):
             # A hook cannot end the run. The next call's line will.
-            with contextlib.suppress(BrokenPipeError):
+            with contextlib.suppress(OSError):
                 self._write("event", {"event": type(event).__name__, **fields_of(event)}, str(event))
 
     def response(self, call: int, message: object) -> None:
         if self._as_json:
             self._write("response", {"call": call, "message": message}, "")
         else:
-            self._print(to_json(message, indent=2))
+            self._print(to_json(message, indent=2), sys.stdout)
 
     def call(self, outcome: Outcome) -> None:
         cure = cure_for(outcome.cause) if outcome.cause else None
@@ -60,13 +65,13 @@ class CallLog:
 
     def _write(self, kind: str, fields: dict[str, object], line: str) -> None:
         if self._as_json:
-            self._print(to_json({"type": kind, "time": time.time(), **fields}))
+            self._print(to_json({"type": kind, "time": time.time(), **fields}), self._log_stream)
         else:
-            self._print(f"{datetime.now().time().isoformat('milliseconds')} {line}")
+            self._print(f"{datetime.now().time().isoformat('milliseconds')} {line}", self._log_stream)
 
-    def _print(self, text: str) -> None:
+    def _print(self, text: str, stream: TextIO) -> None:
         with self._lock:
-            print(text, flush=True)
+            print(text, file=stream, flush=True)
 
 
 def _describe_call(outcome: Outcome) -> str:

@@ -28,6 +28,6 @@ class CommandError(Exception):
 
 
 def abandon_stdout() -> int:
-    """For when its reader has left. Python would flush it again at exit. Returns the exit code."""
+    """For when it takes no more. Python would flush it again at exit. Returns a closed pipe's exit code."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return Exit.SIGNAL_BASE + _SIGPIPE

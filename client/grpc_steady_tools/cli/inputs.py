@@ -25,19 +25,25 @@ def read_target(text: str) -> Target:
         raise CommandError(str(error)) from None
 
 
-def read_text(flag: str, path: Path | None) -> str:
-    """Return the text of a file, or of stdin."""
+def read_bytes(flag: str, path: Path | None) -> bytes:
+    """Return the content of a file, or of stdin."""
     name = path or "stdin"
     try:
         with open(path or sys.stdin.fileno(), "rb", closefd=path is not None) as file:
             content = file.read(_MAX_FILE_BYTES + 1)
-        if len(content) > _MAX_FILE_BYTES:
-            raise CommandError(f"{flag}: {name} is larger than the limit of {_MAX_FILE_BYTES >> 20} MiB")
-        return content.decode(json.detect_encoding(content))
     except OSError as error:
         raise CommandError(f"{flag}: cannot read {name}: {error.strerror}") from None
+    if len(content) > _MAX_FILE_BYTES:
+        raise CommandError(f"{flag}: {name} is larger than the limit of {_MAX_FILE_BYTES >> 20} MiB")
+    return content
+
+
+def read_text(flag: str, path: Path | None) -> str:
+    content = read_bytes(flag, path)
+    try:
+        return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError:
-        raise CommandError(f"{flag}: {name} is not text: save it as UTF-8") from None
+        raise CommandError(f"{flag}: {path or 'stdin'} is not text: save it as UTF-8") from None
 
 
 def read_service_config(path: Path) -> Policy:

@@ -1,7 +1,6 @@
 """The entry point. It loads a command only once it is chosen, so that `--help` is quick."""
 
 import asyncio
-import io
 import os
 import signal
 import sys
@@ -9,15 +8,18 @@ from collections.abc import Sequence
 
 from grpc_steady._support.text import printable
 from grpc_steady_tools.cli.arguments import parse_arguments
-from grpc_steady_tools.cli.exits import CommandError, Exit, abandon_stdout
+from grpc_steady_tools.cli.exits import CommandError, Exit
+from grpc_steady_tools.cli.streams import run_with_streams
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
+    return run_with_streams("grpc-steady", lambda: _run(sys.argv[1:] if argv is None else argv))
+
+
+def _run(argv: Sequence[str]) -> int:
+    arguments = parse_arguments(argv)
     # grpcio's own log repeats what the commands say, and quotes servers without escaping.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     if arguments.command == "call":
         from grpc_steady_tools.cli.call import prepare
     else:
@@ -31,5 +33,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         return error.code
     except KeyboardInterrupt:
         return Exit.SIGNAL_BASE + signal.SIGINT
-    except BrokenPipeError:
-        return abandon_stdout()

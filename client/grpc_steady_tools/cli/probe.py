@@ -7,7 +7,7 @@ from typing import Any
 
 from grpc_steady_tools.cli.exits import CommandError, Exit
 from grpc_steady_tools.cli.inputs import read_access, read_service_config, read_target
-from grpc_steady_tools.cli.probe_report import as_json, as_text
+from grpc_steady_tools.cli.probe_report import as_json, as_text, as_toml
 from grpc_steady_tools.cli.signals import run_until_signal
 from grpc_steady_tools.probe.advice import Advice, advise
 from grpc_steady_tools.probe.endpoint import UNIX
@@ -35,7 +35,7 @@ def prepare(arguments: argparse.Namespace) -> Coroutine[Any, Any, int]:
         ping_for=arguments.pings,
         tell=lambda progress: print(progress, file=sys.stderr, flush=True),
     )
-    return _run(survey, as_json if arguments.json else as_text)
+    return _run(survey, as_json if arguments.json else as_toml if arguments.toml else as_text)
 
 
 async def _run(survey: Survey, render: Callable[[Findings, Advice | None], str]) -> int:

@@ -1,5 +1,6 @@
-"""A probe's findings and advice, as text or as one JSON object."""
+"""A probe's findings and advice, as text, as one JSON object or as a config file."""
 
+import textwrap
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -32,7 +33,7 @@ def as_json(findings: Findings, advice: Advice | None) -> str:
             "backends": [
                 {**fields_of(one), "problem": _problem_object(one.problem)} for one in findings.backends
             ],
-            "advice": advice and _advice_object(advice),
+            "advice": advice and _advice_object(advice, findings.target),
         }
     )
 
@@ -41,13 +42,21 @@ def _problem_object(problem: Problem | None) -> dict[str, object] | None:
     return {**fields_of(problem), "cure": cure_for(problem.cause)} if problem else None
 
 
-def _advice_object(advice: Advice) -> dict[str, object]:
+def _advice_object(advice: Advice, target: str) -> dict[str, object]:
     return {
         "policy": {name: setting.value for name, setting in advice.policy.items()},
         "options": {name: setting.value for name, setting in advice.options.items()},
         "python": f"{advice.policy_code()}\n\n{advice.options_code()}\n",
+        "toml": f"{advice.config_file(target)}\n",
         "notes": advice.notes,
     }
+
+
+def as_toml(findings: Findings, advice: Advice | None) -> str:
+    """With no advice, say why in comments."""
+    if advice:
+        return advice.config_file(findings.target)
+    return textwrap.indent(as_text(findings, None), "# ")
 
 
 def as_text(findings: Findings, advice: Advice | None) -> str:
@@ -57,7 +66,7 @@ def as_text(findings: Findings, advice: Advice | None) -> str:
         sections.append(_section(heading, _backend_rows(backend)))
     if advice:
         sections += [f"Note: {note}" for note in advice.notes]
-        sections.append(f"# With grpc-steady, pass policy=policy:\n{advice.policy_code()}")
+        sections.append(f"# With grpc-steady, pass policy=policy (or see --toml):\n{advice.policy_code()}")
         sections.append(f"# With plain grpcio, pass options=options:\n{advice.options_code()}")
     return "\n\n".join(sections)
 

@@ -1,4 +1,4 @@
-"""Turns findings into settings that fit the server, as Python to paste."""
+"""Turns findings into settings that fit the server, as Python or a config file to paste."""
 
 import json
 import math
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from grpc_steady._policy import checks
 from grpc_steady._policy.policy import Keepalive, Policy
 from grpc_steady._support.durations import format_duration
-from grpc_steady_tools.probe.findings import Findings
+from grpc_steady_tools.probe.findings import REPORTED_HEALTH, Findings
 
 # A limit may have been seen 10% late and strike 10% early, and our own timer may run 10% late.
 _MARGIN = 2 / 3
@@ -34,6 +34,11 @@ class Advice:
         lines = "".join(f"    {name}={_code(one.value)},  # {one.why}\n" for name, one in self.policy.items())
         call = f"Policy(\n{lines})" if lines else "Policy()  # the defaults fit all that was seen"
         return f"from grpc_steady import {names}\n\npolicy = {call}"
+
+    def config_file(self, target: str) -> str:
+        lines = [f"# {note}" for note in self.notes] + [f"[targets.{_toml(target)}]"]
+        lines += [f"{name} = {_toml(one.value)}  # {one.why}" for name, one in self.policy.items()]
+        return "\n".join(lines if self.policy else [*lines, "# the defaults fit all that was seen"])
 
     def options_code(self) -> str:
         lines = "".join(
@@ -114,7 +119,10 @@ def _advise_on_balancing(advice: Advice, findings: Findings, health_service: str
         _shorten(advice, "dns_refresh", max(findings.dns_ttl, 1), "the name's TTL is short")
     config: dict[str, object] = {}
     reasons = []
-    has_health = any(backend.health in ("SERVING", "NOT_SERVING") for backend in findings.reached)
+    has_health = any(backend.health in REPORTED_HEALTH for backend in findings.reached)
+    if has_health and (obstacle := _obstacle_to_following_health(findings)):
+        advice.notes.append(f"Do not let the channel follow this server's health: {obstacle}.")
+        has_health = False
     if has_health:
         advice.policy["health_service"] = Setting(health_service, "the server reports its health")
     if len(findings.reached) > 1:
@@ -129,8 +137,19 @@ def _advise_on_balancing(advice: Advice, findings: Findings, health_service: str
         advice.options["grpc.service_config"] = Setting(json.dumps(config), ", ".join(reasons))
 
 
+def _obstacle_to_following_health(findings: Findings) -> str | None:
+    if findings.max_concurrent_streams == 1:
+        return "the watch would take a connection's only stream"
+    for backend in findings.reached:
+        if backend.health in REPORTED_HEALTH and backend.health_watch not in REPORTED_HEALTH:
+            return f"a channel's watch carries no metadata, and got {backend.health_watch}"
+        if backend.health not in (*REPORTED_HEALTH, "UNIMPLEMENTED"):
+            return f"one address answered the check with {backend.health}"
+    return None
+
+
 def _shorten(advice: Advice, name: str, seconds: float, why: str) -> None:
-    if seconds < getattr(Policy(), name):
+    if seconds < (getattr(Policy(), name) or math.inf):
         advice.policy[name] = Setting(float(f"{seconds:.3g}"), why)
 
 
@@ -142,3 +161,15 @@ def _code(value: object) -> str:
     if isinstance(value, Keepalive):
         return f"Keepalive(interval={value.interval:g})"
     return f"{value:g}" if isinstance(value, float) else repr(value)
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, Keepalive):
+        return f"{{ interval = {_toml(value.interval)} }}"
+    if isinstance(value, str):
+        return '"' + "".join(map(_toml_character, value)) + '"'
+    return f'"{value:g}s"'
+
+
+def _toml_character(character: str) -> str:
+    return character if character.isprintable() and character not in '"\\' else f"\\U{ord(character):08x}"

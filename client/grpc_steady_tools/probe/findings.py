@@ -9,6 +9,7 @@ from grpc_steady._explain import Cause
 from grpc_steady._support.text import printable
 
 Status = Literal["healthy", "unhealthy", "unreachable"]
+REPORTED_HEALTH = ("SERVING", "NOT_SERVING")
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Backend:
     certificate: Certificate | None = None
     max_concurrent_streams: int | None = None
     health: str | None = None  # the serving status, or the code that the check failed with
+    health_watch: str | None = None  # the same for a watch with no headers, as a channel makes it
     reflection: str | None = None  # its version
     reflection_error: str | None = None
     services: list[str] = field(default_factory=list)

@@ -6,11 +6,13 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
+import h2.config
 import h2.connection
 import h2.events
 import h2.exceptions
+from h2.errors import ErrorCodes
 from hyperframe.exceptions import HyperframeError
-from hyperframe.frame import Frame, SettingsFrame
+from hyperframe.frame import ContinuationFrame, GoAwayFrame, SettingsFrame
 
 from grpc_steady._explain import Cause
 from grpc_steady._support.text import printable
@@ -31,14 +33,22 @@ _WORDS = {
 
 @dataclass(frozen=True)
 class Ending:
-    """How a connection ended, `age` seconds after its handshake. `reason` is a GOAWAY's debug data."""
+    """How a connection ended, `age` seconds after its handshake. `reason` and `code` are a GOAWAY's."""
 
     how: Literal["goaway", "closed", "broken", "silent"]
     age: float
     reason: str = ""
+    code: int = ErrorCodes.NO_ERROR
+
+    @property
+    def is_fault(self) -> bool:
+        """A limit on age or idleness is no error, so this is neither."""
+        return self.how == "broken" or self.code != ErrorCodes.NO_ERROR
 
     def __str__(self) -> str:
         words = _WORDS[self.how]
+        if self.code != ErrorCodes.NO_ERROR:
+            words += f" with {ErrorCodes(self.code).name if self.code in ErrorCodes else f'code {self.code}'}"
         return f"{words} ({self.reason})" if self.reason else words
 
 
@@ -54,7 +64,7 @@ class Connection:
         self._endpoint = endpoint
         self._reader = reader
         self._writer = writer
-        self._session = h2.connection.H2Connection()
+        self._session = h2.connection.H2Connection(h2.config.H2Configuration(validate_inbound_headers=False))
         self._ready_at = time.monotonic()
         self._pong = asyncio.Event()
         self._call_over = asyncio.Event()
@@ -148,12 +158,14 @@ class Connection:
             raise ProbeError(Cause.PLAINTEXT_AGAINST_TLS, "the server answered with a TLS alert")
         if header.startswith((b"HTTP/1", b"<")):
             raise ProbeError(Cause.HTTP1, f"the server answered {header!r}")
-        if header[3:4] != bytes([SettingsFrame.type]):
+        if len(header) < _FRAME_HEADER_SIZE or header[3] not in (SettingsFrame.type, GoAwayFrame.type):
             raise ProbeError(Cause.NOT_GRPC, f"the server answered {header!r}, which is not HTTP/2")
         try:
             await self._receive(header)
         except (h2.exceptions.H2Error, HyperframeError) as error:
             raise ProbeError(Cause.NOT_GRPC, f"the server's HTTP/2 is broken: {error}") from None
+        if self.ended.done():
+            raise ProbeError(Cause.RESET, f"the server turned the connection away: {self.ended.result()}")
         self._ready_at = time.monotonic()
 
     async def listen(self) -> None:
@@ -168,13 +180,16 @@ class Connection:
 
     async def _receive(self, header: bytes) -> None:
         """Take one frame. Given more, `h2` would raise at the ping that follows a GOAWAY, and lose both."""
-        _, length = Frame.parse_frame_header(memoryview(header))
+        length, kind = int.from_bytes(header[:3]), header[3]
         if length > self._session.max_inbound_frame_size:
             raise h2.exceptions.FrameTooLargeError(f"a frame of {length} bytes")
-        for event in self._session.receive_data(header + await self._reader.readexactly(length)):
+        body = await self._reader.readexactly(length)
+        if kind > ContinuationFrame.type:  # an extension, to be ignored. `h2` fails on some.
+            return
+        for event in self._session.receive_data(header + body):
             if isinstance(event, h2.events.ConnectionTerminated):
                 reason = (event.additional_data or b"").decode(errors="replace")
-                self._end(Ending("goaway", self.age, printable(reason, 100)))
+                self._end(Ending("goaway", self.age, printable(reason, 100), event.error_code or 0))
             elif isinstance(event, h2.events.PingAckReceived):
                 self._pong.set()
             elif isinstance(event, h2.events.StreamEnded | h2.events.StreamReset):

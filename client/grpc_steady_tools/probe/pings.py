@@ -11,6 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from h2.errors import ErrorCodes
+
 from grpc_steady._support.durations import format_duration
 from grpc_steady_tools.probe.dial import connect
 from grpc_steady_tools.probe.endpoint import Endpoint
@@ -84,6 +86,7 @@ async def _try(endpoint: Endpoint, call: SilentCall | None, interval: float, pin
                 await connection.stays_open(interval + _TIMER_SLACK if sent < pings else _SETTLE)
             if not connection.ended.done():
                 return _Trial("tolerated", sent, during_call)
-            if "too_many_pings" in connection.ended.result().reason:
+            ending = connection.ended.result()
+            if ending.code == ErrorCodes.ENHANCE_YOUR_CALM or "too_many_pings" in ending.reason:
                 return _Trial("refused", sent, during_call)
     return _Trial("cut short")

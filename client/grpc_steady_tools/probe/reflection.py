@@ -81,20 +81,41 @@ class Reflection:
         return names
 
     async def _ask(self, request: ServerReflectionRequest) -> ServerReflectionResponse:
-        for version in [self.version] if self.version else VERSIONS:
+        if self.version:
+            response = await self._exchange(self.version, request)
+        else:
+            response = await self._exchange_in_any_version(request)
+        if response.HasField("error_response"):
+            subject = request.file_containing_symbol or request.file_by_filename or "its services"
+            message = response.error_response.error_message
+            raise ReflectionError(f"the server would not describe {subject}: {message}")
+        return response
+
+    async def _exchange_in_any_version(self, request: ServerReflectionRequest) -> ServerReflectionResponse:
+        """A router or a guard may turn a path that it does not know away in any manner."""
+        failures: list[grpc.aio.AioRpcError | ReflectionError] = []
+        for version in VERSIONS:
             try:
                 response = await self._exchange(version, request)
+            except ReflectionError as error:
+                failures.append(error)
             except grpc.aio.AioRpcError as error:
+                if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED and not self._is_connected:
+                    raise  # the next version would wait as long, for the same connection
                 if error.code() is not grpc.StatusCode.UNIMPLEMENTED:
-                    raise
-                continue
-            self.version = version
-            if response.HasField("error_response"):
-                subject = request.file_containing_symbol or request.file_by_filename or "its services"
-                message = response.error_response.error_message
-                raise ReflectionError(f"the server would not describe {subject}: {message}")
-            return response
-        raise ReflectionError("the server has no reflection (v1 or v1alpha)")
+                    failures.append(error)
+            else:
+                self.version = version
+                return response
+        raise min(
+            failures,
+            key=_says_little,
+            default=ReflectionError("the server has no reflection (v1 or v1alpha)"),
+        )
+
+    @property
+    def _is_connected(self) -> bool:
+        return self._channel.get_state() is grpc.ChannelConnectivity.READY
 
     async def _exchange(self, version: str, request: ServerReflectionRequest) -> ServerReflectionResponse:
         # On the wire this is a bidirectional stream with one request. Sent as a unary request, it
@@ -115,3 +136,8 @@ class Reflection:
             raise ReflectionError("the server's reflection gave a broken answer") from None
         finally:
             call.cancel()
+
+
+def _says_little(failure: Exception) -> bool:
+    """Whether it may be no more than a router's answer to a path that it lacks."""
+    return isinstance(failure, grpc.aio.AioRpcError) and failure.code() is grpc.StatusCode.UNAVAILABLE

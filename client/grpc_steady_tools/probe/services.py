@@ -10,7 +10,7 @@ from grpc_steady._explain import Cause, explain
 from grpc_steady._policy.policy import Policy
 from grpc_steady._support.text import printable
 from grpc_steady_tools.probe.endpoint import Endpoint
-from grpc_steady_tools.probe.findings import Backend, Problem
+from grpc_steady_tools.probe.findings import REPORTED_HEALTH, Backend, Problem
 from grpc_steady_tools.probe.pings import SilentCall
 from grpc_steady_tools.probe.reflection import Reflection, ReflectionError, reflection_method
 
@@ -54,6 +54,26 @@ async def check_health(
     backend.status = "healthy" if backend.health in acceptable else "unhealthy"
 
 
+async def check_health_watch(
+    channel: grpc.aio.Channel, endpoint: Endpoint, service: str | None, backend: Backend
+) -> None:
+    """Try what a channel does to follow a server's health: a watch, which carries no call's metadata."""
+    if backend.health not in REPORTED_HEALTH:
+        return
+    watch: grpc.aio.UnaryStreamMultiCallable[bytes, bytes] = channel.unary_stream(f"{_HEALTH}/Watch")
+    call = watch(HealthCheckRequest(service=service).SerializeToString(), timeout=endpoint.timeout)
+    try:
+        first = await call.read()
+        status = HealthCheckResponse.FromString(first).status if isinstance(first, bytes) else None
+        backend.health_watch = "no answer" if status is None else _STATUS_NAMES.get(status, "UNKNOWN")
+    except DecodeError:
+        backend.health_watch = "a broken answer"
+    except grpc.aio.AioRpcError as error:
+        backend.health_watch = error.code().name
+    finally:
+        call.cancel()
+
+
 async def check_reflection(
     channel: grpc.aio.Channel, endpoint: Endpoint, expected: Sequence[Name] | None, backend: Backend
 ) -> None:
@@ -81,7 +101,7 @@ async def _missing(reflection: Reflection, services: list[str], expected: Sequen
 
 
 def silent_call_for(backend: Backend) -> SilentCall | None:
-    if backend.health in _STATUS_NAMES.values():
+    if backend.health_watch in REPORTED_HEALTH:
         return SilentCall(f"{_HEALTH}/Watch", with_request=True)
     return (
         SilentCall(reflection_method(backend.reflection), with_request=False) if backend.reflection else None

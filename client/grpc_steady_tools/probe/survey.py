@@ -17,7 +17,13 @@ from grpc_steady_tools.probe.findings import Backend, Findings, ProbeError, Stat
 from grpc_steady_tools.probe.http2 import Ending
 from grpc_steady_tools.probe.names import find_addresses
 from grpc_steady_tools.probe.pings import find_ping_tolerance
-from grpc_steady_tools.probe.services import Name, check_health, check_reflection, silent_call_for
+from grpc_steady_tools.probe.services import (
+    Name,
+    check_health,
+    check_health_watch,
+    check_reflection,
+    silent_call_for,
+)
 from grpc_steady_tools.probe.watch import Watch
 
 MAX_ADDRESSES = 32
@@ -59,7 +65,7 @@ class Survey:
 
     def _endpoint(self, address: str) -> Endpoint:
         by_default = "localhost" if address.startswith(UNIX) else address
-        authority = self.access.authority or self.target.authority or by_default
+        authority = self.access.authority or self.target.server_name or by_default
         return Endpoint(address, authority, self.access, self.timeout)
 
     def _in_working_families(self, backends: list[Backend]) -> list[Backend]:
@@ -86,7 +92,10 @@ class Survey:
         async with endpoint.channel() as channel:
             await check_health(channel, endpoint, self.health_service, backend)
             if backend.status != "unreachable":
-                await check_reflection(channel, endpoint, self.expected_names, backend)
+                await asyncio.gather(
+                    check_health_watch(channel, endpoint, self.health_service, backend),
+                    check_reflection(channel, endpoint, self.expected_names, backend),
+                )
         return backend
 
     async def _hold(self, backends: list[Backend]) -> None:
@@ -122,7 +131,9 @@ class Survey:
 
 
 def _raise_if_unsound(ending: Ending) -> None:
-    if cause := {"broken": Cause.NOT_GRPC, "silent": Cause.PING_TIMED_OUT}.get(ending.how):
+    """After a GOAWAY at once, grpcio would redial without pause, and grow until it aborts the process."""
+    causes = {"broken": Cause.NOT_GRPC, "silent": Cause.PING_TIMED_OUT, "goaway": Cause.RESET}
+    if cause := causes.get(ending.how):
         raise ProbeError(cause, f"the server sent its HTTP/2 settings, and to a ping: {ending}")
 
 

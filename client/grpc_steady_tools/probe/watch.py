@@ -52,14 +52,18 @@ def judge(
 ) -> Limits:
     """Say what the ends of the connections mean."""
     ages = [one.ending.age for one in busy if one.aged]
-    interruptions = [f"{one.ending} after {format_duration(one.ending.age)}" for one in busy if not one.aged]
+    faults = [ending for ending in (*(one.ending for one in quiet), *unused) if ending and ending.is_fault]
+    interruptions = [
+        f"{ending} after {format_duration(ending.age)}"
+        for ending in (*(one.ending for one in busy if not one.aged), *faults)
+    ]
     # A quiet connection that ended when the busy ones did says nothing about being quiet.
     horizon = _SAME_LIMIT * min((one.ending.age for one in busy), default=float("inf"))
     idle = [ending.age for ending in unused if _IDLE_REASON in ending.reason] or [
         one.ending.age - one.quiet_since
         for one in quiet
         if one.ending
-        and not one.found_dead
+        and not (one.found_dead or one.ending.is_fault)
         and one.ending.age > one.quiet_since
         and _AGE_REASON not in one.ending.reason
         and (_IDLE_REASON in one.ending.reason or one.ending.age < horizon)
@@ -114,8 +118,10 @@ class Watch:
     async def _is_age_limit(self, ending: Ending) -> bool:
         if _AGE_REASON in ending.reason:
             return True
-        if ending.how in ("silent", "broken") or any(
-            reason in ending.reason.lower() for reason in _SHUTDOWN_REASONS
+        if (
+            ending.how == "silent"
+            or ending.is_fault
+            or any(reason in ending.reason.lower() for reason in _SHUTDOWN_REASONS)
         ):
             return False
         # Proxies give no reason. A limit ends the next connection at the same age, and a restart does not.
@@ -145,7 +151,9 @@ class Watch:
             self._dial_failure = f"a new connection failed: {error}"
             return
         self._note_silence_ended("a quiet", ending)
-        self._quiet.append(Quiet(silence, ending, quiet_since, seemed_open and ending.how != "goaway"))
+        self._quiet.append(
+            Quiet(silence, ending, quiet_since, seemed_open and ending.how in ("silent", "closed"))
+        )
 
     async def _keep_unused(self) -> None:
         with contextlib.suppress(ProbeError):  # the other connections report it

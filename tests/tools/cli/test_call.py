@@ -24,10 +24,24 @@ def call(slow):
 
 def test_one_call_with_grpcurls_spelling(slow):
     result = run("call", "-plaintext", "-d", '{"id": "Олена"}', "-max-time=20", slow, "slow.v1.Slow.Get")
-    assert (result.code, result.err) == (0, "")
+    assert (result.code, result.json["id"]) == (0, "Олена")
     assert '"id": "Олена"' in result.out
-    assert f"backend {slow}, connection age" in result.out
-    assert "summary: 1 call (OK x1), 1 attempt" in result.out
+    assert f"backend {slow}, connection age" in result.err
+    assert "summary: 1 call (OK x1), 1 attempt" in result.err
+
+
+@pytest.mark.parametrize(
+    ("method", "flags", "responses"),
+    [
+        ("Download", ("-d", '{"count": 3}', "-v"), 3),
+        ("Get", ("-n", 2, "--interval=0", "--responses", "-d", FAIL_ONCE), 2),
+        ("Get", ("-d", '{"failure": {"status": "NOT_FOUND"}}'), 0),
+    ],
+)
+def test_stdout_holds_only_the_responses(slow, method, flags, responses):
+    result = run("call", "-plaintext", slow, f"slow.v1.Slow/{method}", *flags)
+    assert len(json.loads("[" + result.out.replace("}\n{", "},{") + "]")) == responses
+    assert "summary" in result.err
 
 
 @pytest.mark.parametrize(
@@ -191,8 +205,8 @@ def test_control_characters_never_reach_the_terminal(slow, output):
     result = run(
         "call", "-plaintext", slow, "slow.v1.Slow/Get", "-n2", "--interval=0", "--responses", *flags, *output
     )
-    assert result.out.count("[2J") == 2
-    assert is_safe_for_a_terminal(result.out)
+    assert (result.out + result.err).count("[2J") == 2
+    assert is_safe_for_a_terminal(result.out + result.err)
 
 
 @pytest.mark.parametrize(

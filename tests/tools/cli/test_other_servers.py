@@ -1,11 +1,12 @@
 """`grpc-steady call` against servers that are not grpc-slow: other reflection, TLS, or none at all."""
 
+import json
 import socket
 
 import grpc
 import pytest
 from google.protobuf import any_pb2, duration_pb2
-from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest, ServerReflectionResponse
 
 from tests.tools.cli.running import process, read_until, run
@@ -78,6 +79,101 @@ def call(add, method, *flags):
 
 def test_v1alpha_only():
     assert call(peers.standard_services(), CHECK).lines("response")[0]["message"] == {"status": "SERVING"}
+
+
+def v1_answering(behaviour, then=None):
+    def add(server):
+        methods = {"ServerReflectionInfo": grpc.stream_stream_rpc_method_handler(behaviour)}
+        server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler("grpc.reflection.v1.ServerReflection", methods)]
+        )
+        (then or peers.standard_services())(server)
+
+    return add
+
+
+def refusing(code):
+    return lambda requests, context: context.abort(grpc.StatusCode[code], "not here")
+
+
+@pytest.mark.parametrize(
+    "v1",
+    [
+        *map(
+            refusing,
+            ("PERMISSION_DENIED", "UNAUTHENTICATED", "UNAVAILABLE", "NOT_FOUND", "DEADLINE_EXCEEDED"),
+        ),
+        lambda requests, context: iter([]),
+        lambda requests, context: iter([b"\xff"]),
+    ],
+)
+def test_v1alpha_is_tried_however_v1_fails(v1):
+    with peers.grpcio_server(add=v1_answering(v1)) as target:
+        assert run("call", "-plaintext", target, CHECK).json == {"status": "SERVING"}
+        assert run("probe", "-plaintext", "-json", target).json["backends"][0]["reflection"] == "v1alpha"
+
+
+def test_a_refusal_of_v1_is_reported_when_there_is_no_v1alpha():
+    result = call(v1_answering(refusing("UNAUTHENTICATED"), then=lambda server: None), CHECK)
+    assert (result.code, "UNAUTHENTICATED: not here" in result.err) == (64 + 16, True)
+
+
+@pytest.fixture
+def protoset(tmp_path):
+    def write(*files):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.protoset"
+        path.write_bytes(FileDescriptorSet(file=files).SerializeToString())
+        return "-protoset", path
+
+    return write
+
+
+def no_reflection(server):
+    pass
+
+
+def test_protosets_stand_in_for_reflection_in_any_order_and_may_overlap(protoset):
+    box = '{"item": {"@type": "a/t.Box"}}'
+    for flags in (protoset(ECHO, ANY), (*protoset(ECHO), *protoset(ANY, ECHO))):
+        result = call(no_reflection, "t.T/Echo", "-d", box, *flags)
+        assert result.lines("response")[0]["message"] == json.loads(box)
+    assert "--protoset" in call(no_reflection, "t.T/Echo").err
+
+
+@pytest.mark.parametrize(
+    ("files", "method", "message"),
+    [
+        ((), "t.T/Echo", "not a binary FileDescriptorSet"),
+        ((ECHO,), "t.T/Echo", "lacks google/protobuf/any.proto, which echo.proto imports"),
+        ((ECHO, FileDescriptorProto(name=ANY.name, dependency=[ECHO.name])), "t.T/Echo", "import each other"),
+        ((ECHO, FileDescriptorProto(name=ANY.name)), "t.T/Echo", "--protoset is broken"),
+        ((ECHO, ANY), "t.U/Echo", "the protoset has no service t.U; it has t.T"),
+        ((ECHO, ANY), "t.T/echo", "the protoset has no method echo; it has Echo"),
+    ],
+)
+def test_a_protoset_that_is_no_use_is_refused_before_any_dial(protoset, files, method, message):
+    with peers.closed_port() as target:
+        result = run("call", target, method, *protoset(*files))
+    assert (result.code, result.out, message in result.err) == (2, "", True), result.err
+
+
+@pytest.mark.parametrize("flag", ["-protoset", "-proto"])
+def test_a_proto_file_gets_the_command_that_compiles_it(tmp_path, flag):
+    (tmp_path / "api.proto").write_text('syntax = "proto3";\n')
+    with peers.closed_port() as target:
+        assert "protoc --include_imports" in run("call", target, "t.T/Echo", flag, tmp_path / "api.proto").err
+
+
+def test_a_protoset_call_waits_for_the_server_too(protoset):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        target = f"127.0.0.1:{reserved.getsockname()[1]}"
+        flags = ("--wait=30s", "--outage-wait=0", *protoset(ECHO, ANY))
+        with process("call", "-plaintext", target, "t.T/Echo", *flags) as calling:
+            read_until(calling.stderr, "failed")
+            reserved.close()
+            with peers.grpcio_server(address=target):
+                assert (calling.stdout.read(), calling.wait()) == ("{}\n", 0)
 
 
 def test_v1_only_with_imports_fetched_one_by_one():

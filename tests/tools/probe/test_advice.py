@@ -2,15 +2,18 @@
 
 import asyncio
 import json
+import tomllib
 
 import grpc
 import pytest
+from grpc_health.v1 import health, health_pb2_grpc
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import grpc_steady
 from grpc_steady_tools.probe.advice import advise
 from grpc_steady_tools.probe.findings import Backend, Findings, Limits, PingTolerance
+from tests.tools.cli.running import run
 from tests.tools.probe import peers
 from tests.tools.probe.test_limits import survey
 
@@ -62,7 +65,7 @@ def test_a_silent_drop_is_met_with_pings_or_else_with_a_note():
 
 
 def test_several_backends_with_a_stream_limit():
-    backend = {"health": "SERVING", "max_concurrent_streams": 2}
+    backend = {"health": "SERVING", "health_watch": "SERVING", "max_concurrent_streams": 2}
     policy, options = pasted(advice_for(backend, backend))
     config = dict(options)["grpc.service_config"]
     assert policy.health_service == ""
@@ -72,6 +75,64 @@ def test_several_backends_with_a_stream_limit():
         grpc.insecure_channel(target, options) as channel,
     ):
         assert channel.unary_unary("/t.T/Echo")(b"hello", timeout=10) == b"hello"
+
+
+def guarded_health(refuses):
+    """`refuses(method, metadata)` says whether a health call is turned away."""
+
+    class Guarded(health.HealthServicer):
+        def Check(self, request, context):
+            self._guard("Check", context)
+            return super().Check(request, context)
+
+        def Watch(self, request, context):
+            self._guard("Watch", context)
+            return super().Watch(request, context)
+
+        def _guard(self, method, context):
+            if refuses(method, dict(context.invocation_metadata())):
+                context.abort(grpc.StatusCode.UNAUTHENTICATED, "no")
+
+    return lambda server: health_pb2_grpc.add_HealthServicer_to_server(Guarded(False), server)
+
+
+@pytest.mark.parametrize(
+    ("refuses", "streams", "followed"),
+    [
+        (lambda method, metadata: False, 100, ""),
+        (lambda method, metadata: "authorization" not in metadata, 100, None),
+        (lambda method, metadata: method == "Watch", 100, None),
+        (lambda method, metadata: False, 1, None),
+    ],
+    ids=["open", "wants a token", "no watch", "one stream"],
+)
+def test_health_is_followed_only_if_a_channel_can(refuses, streams, followed):
+    limit = {"grpc.max_concurrent_streams": streams, "grpc.http.overload_protection": 0}
+    with peers.grpcio_server(limit, add=guarded_health(refuses)) as target:
+        advice = run("probe", target, "-plaintext", "-json", "-H", "authorization: t").json["advice"]
+        exec(advice["python"], names := {})
+        with grpc_steady.insecure_channel(target, policy=names["policy"]) as channel:
+            assert channel.unary_unary("/t.T/Echo")(b"hello", timeout=10) == b"hello"
+    assert names["policy"].health_service == followed
+    assert any("Do not let the channel follow" in note for note in advice["notes"]) == (followed is None)
+
+
+def test_the_advice_as_a_config_file():
+    seen = {"limits": Limits(max_connection_age=3), "pings": tolerating(0)}
+    backend = Backend(address="a:1", status="healthy", health="SERVING", health_watch="SERVING", **seen)
+    advice = advise(Findings(target="a:1", backends=[backend]), 'é"\\\n')
+    assert tomllib.loads(advice.config_file("[::1]:1"))["targets"]["[::1]:1"] == {
+        "connection_lifetime": "2s",
+        "keepalive": {"interval": "10s"},
+        "health_service": 'é"\\\n',
+    }
+
+
+def test_toml_is_all_that_stdout_holds_even_with_no_server():
+    with peers.grpcio_server() as target, peers.closed_port() as closed:
+        assert tomllib.loads(run("probe", target, "-plaintext", "-toml").out) == {"targets": {target: {}}}
+        failed = run("probe", closed, "-plaintext", "-toml")
+    assert (failed.code, tomllib.loads(failed.out), "refused" in failed.out) == (3, {}, True)
 
 
 async def assert_advice_draws_no_goaway(server, limit, *, busy):

@@ -6,6 +6,7 @@ import select
 import signal
 import socket
 import time
+from types import SimpleNamespace
 
 import grpclib.server
 import pytest
@@ -114,8 +115,51 @@ def impatient_server(deadline_for, farewell):
     return peers.tcp_server(behave)
 
 
-def go_away(reason):
-    return lambda connection: connection.sendall(GoAwayFrame(additional_data=reason).serialize())
+def go_away(reason, code=0):
+    return lambda connection: connection.sendall(
+        GoAwayFrame(error_code=code, additional_data=reason).serialize()
+    )
+
+
+@pytest.mark.parametrize(("code", "name"), [(2, "INTERNAL_ERROR"), (0xBEEF, "code 48879")])
+@pytest.mark.parametrize("only_when_quiet", [False, True])
+async def test_a_goaway_with_an_error_is_named_and_is_no_limit(code, name, only_when_quiet):
+    def deadline(accepted_at):
+        return (time.monotonic() if only_when_quiet else accepted_at) + 0.3
+
+    with impatient_server(deadline, go_away(b"", code)) as target:
+        found = await survey(target, watch_for=0.8)
+    assert (found.limits.max_connection_age, found.limits.max_connection_idle) == (None, None)
+    assert f"GOAWAY with {name} after" in found.backends[0].limits.interruption
+
+
+@pytest.mark.parametrize("settings", [b"", peers.EMPTY_SETTINGS])
+async def test_a_goaway_at_the_start_is_named(settings):
+    def behave(connection):
+        connection.sendall(settings)
+        go_away(b"", 12)(connection)
+        connection.shutdown(socket.SHUT_WR)
+        peers.stay_silent(connection)
+
+    with peers.tcp_server(behave) as target:
+        assert "GOAWAY with INADEQUATE_SECURITY" in (await survey(target)).problem.details
+
+
+@pytest.mark.parametrize(
+    ("kind", "body"),
+    [(0x0C, b"\0\x0ehttps://a.test"), (0x0C, b"\xff"), (0x0A, b"\xff"), (0x10, b"\0\0\0\1u=1"), (0xEE, b"")],
+    ids=["ORIGIN", "broken ORIGIN", "broken ALTSVC", "PRIORITY_UPDATE", "unassigned"],
+)
+async def test_extension_frames_are_ignored(kind, body):
+    frame = bytes([0, 0, len(body), kind, 0, 0, 0, 0, 0]) + body
+
+    def behave(connection):
+        padded = SimpleNamespace(recv=connection.recv, sendall=lambda data: connection.sendall(data + frame))
+        peers.http2(answer_unimplemented)(padded)
+
+    with peers.tcp_server(behave) as target:
+        found = await survey(target, watch_for=0.1)
+    assert (found.status, found.backends[0].limits.interruption) == ("healthy", None)
 
 
 async def test_an_age_limit_that_gives_no_reason_and_its_control_characters():
