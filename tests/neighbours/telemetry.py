@@ -10,14 +10,14 @@ from grpc_steady.otel import OpenTelemetry
 
 
 class Telemetry:
-    def __init__(self):
+    def __init__(self, **settings):
         self._reader, exporter = InMemoryMetricReader(), InMemorySpanExporter()
         self.spans = exporter.get_finished_spans
         self.tracers = TracerProvider(shutdown_on_exit=False)
         self.tracers.add_span_processor(SimpleSpanProcessor(exporter))
         self.tracer = self.tracers.get_tracer("application")
-        meters = MeterProvider([self._reader], shutdown_on_exit=False)
-        self.hook = OpenTelemetry(meter_provider=meters, tracer_provider=self.tracers)
+        self.meters = MeterProvider([self._reader], shutdown_on_exit=False)
+        self.hook = OpenTelemetry(meter_provider=self.meters, tracer_provider=self.tracers, **settings)
 
     def metrics(self):
         """The data points under each name."""

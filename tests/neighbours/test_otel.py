@@ -2,19 +2,31 @@
 
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import grpc
 import pytest
+from opentelemetry.semconv.attributes import (
+    error_attributes,
+    network_attributes,
+    rpc_attributes,
+    server_attributes,
+)
 from opentelemetry.trace import SpanKind, StatusCode
 
-from grpc_slow.testing import async_wait_for
+from grpc_slow.testing import async_wait_for, wait_for
 from grpc_steady import Hedge, Method, Policy, Retry, events
+from grpc_steady.otel import AdmissionMetrics
 from grpc_steady.otel import _hook as hook
 from grpc_steady.otel import _metrics as metrics
 from grpc_steady.otel._labels import canonical_target
+from grpc_steady.server import Admission
 from tests.environment.helpers import call_until, done, get
 from tests.harness.helpers import fails
 from tests.neighbours.telemetry import Telemetry
+from tests.server.calls import plain_channel
 
 FLAKY = {"status": "UNAVAILABLE", "fail_first": 2}
 STEADY_BACKOFF = Policy(methods={"*": Method(retry=Retry(initial_backoff=0.01, jitter=0))})
@@ -105,11 +117,106 @@ async def test_one_span_holds_a_calls_attempts_under_the_callers_span(connect, s
     assert times == sorted(times)
 
 
-async def test_a_call_that_found_no_backend_is_an_error_span(connect, kit, telemetry):
-    with fails("UNAVAILABLE"):
-        await get(connect(kit.reserved_port().address, on_event=telemetry.hook), wait_for_ready=False)
+async def test_a_span_follows_the_rpc_conventions(connect, server, telemetry):
+    with fails("NOT_FOUND"):
+        await get(
+            connect(f"localhost:{server.port}", on_event=telemetry.hook), failure={"status": "NOT_FOUND"}
+        )
     [span] = telemetry.spans()
+    assert span.attributes.items() >= {
+        (rpc_attributes.RPC_SYSTEM_NAME, "grpc"),
+        (rpc_attributes.RPC_METHOD, "slow.v1.Slow/Get"),
+        (rpc_attributes.RPC_STATUS_CODE, "NOT_FOUND"),
+        ("rpc.response.status_code", "NOT_FOUND"),
+        (error_attributes.ERROR_TYPE, "NOT_FOUND"),
+        (server_attributes.SERVER_ADDRESS, "localhost"),
+        (server_attributes.SERVER_PORT, server.port),
+        (network_attributes.NETWORK_PEER_ADDRESS, server.host),
+        (network_attributes.NETWORK_PEER_PORT, server.port),
+    }
+
+
+@pytest.mark.parametrize(
+    ("target", "address", "port"),
+    [
+        ("dns://127.0.0.1:53/orders", "orders", 443),
+        ("[::1]:7", "::1", 7),
+        ("unix:///run/orders", "/run/orders", None),
+        ("ipv4:127.0.0.1:1,127.0.0.2:1", "ipv4:127.0.0.1:1,127.0.0.2:1", None),
+    ],
+)
+def test_the_server_of_a_span(telemetry, target, address, port):
+    telemetry.hook(replace(call_end(1), target=target))
+    [span] = telemetry.spans()
+    assert (span.attributes["server.address"], span.attributes.get("server.port")) == (address, port)
+
+
+@pytest.mark.parametrize(("wait_for_ready", "code"), [(False, "UNAVAILABLE"), (True, "DEADLINE_EXCEEDED")])
+async def test_a_call_that_found_no_backend_is_a_failed_attempt(
+    connect, kit, telemetry, wait_for_ready, code
+):
+    channel = connect(kit.reserved_port().address, on_event=telemetry.hook)
+    with fails(code):
+        await get(channel, wait_for_ready=wait_for_ready, timeout=0.05 if wait_for_ready else 10)
+    [span], found = telemetry.spans(), telemetry.metrics()
     assert (span.status.status_code, span.attributes["grpc_steady.attempts"]) == (StatusCode.ERROR, 0)
+    assert "network.peer.address" not in span.attributes
+    assert found["grpc.client.attempt.started"][0].value == 1
+    assert by("grpc.status", found["grpc.client.attempt.duration"]) == {code: 1}
+
+
+def test_a_retry_that_found_no_backend_is_one_too(telemetry):
+    telemetry.hook(replace(retrying(1, 2, "backoff", delay=1), time=100))
+    telemetry.hook(replace(call_end(1, attempts=1), time=103))
+    found = telemetry.metrics()
+    assert (found["grpc.client.attempt.duration"][0].sum, found["grpc.client.call.retries"][0].sum) == (2, 1)
+
+
+async def test_metrics_can_tell_the_backends_apart(connect, server, kit, monkeypatch):
+    monkeypatch.setattr(metrics, "MAX_ADDRESSES", 2)
+    telemetry, other = Telemetry(by_address=True), kit.server(in_process=True)
+    channel = connect(f"ipv4:{server.address},{other.address}", on_event=telemetry.hook)
+    await call_until(channel, lambda reply: reply.server == server.name)
+    await call_until(channel, lambda reply: reply.server == other.name)
+    telemetry.hook(events.Eject(target="b:1", address="127.0.0.1:1", connection=1, reason="failing"))
+    found = telemetry.metrics()
+    served = {one.address: one.stats().calls for one in (server, other)}
+    assert by("grpc_steady.address", found["grpc.client.attempt.duration"]) == served
+    assert by("grpc_steady.address", found["grpc_steady.dial.duration"]) == dict.fromkeys(served, 1)
+    assert found["grpc_steady.connection.ejections"][0].attributes["grpc_steady.address"] == "other"
+    assert "grpc_steady.address" not in found["grpc.client.call.duration"][0].attributes
+
+
+def test_admission_reports_its_line_waits_and_refusals(telemetry):
+    def level(name):
+        return telemetry.metrics()[f"grpc_steady.admission.{name}"][0].value
+
+    released, hook = threading.Event(), AdmissionMetrics(meter_provider=telemetry.meters)
+    methods = {"C": grpc.unary_unary_rpc_method_handler(lambda request, context: released.wait(30) and b"!")}
+    with ThreadPoolExecutor(2) as pool, ThreadPoolExecutor(1) as workers:
+        admission = Admission(1, max_waiting=1, on_event=hook, threads=workers)
+        hook.watch(admission)
+        own = grpc.server(pool, [grpc.method_handlers_generic_handler("a.B", methods)], [admission])
+        port = own.add_insecure_port("127.0.0.1:0")
+        own.start()
+        try:
+            with plain_channel(f"127.0.0.1:{port}") as channel:
+                calls = [channel.unary_unary("/a.B/C").future(b"") for _ in range(3)]
+                wait_for(lambda: any(call.done() for call in calls))
+                assert [level(name) for name in ("workers", "running", "waiting", "places")] == [1, 1, 1, 0]
+                released.set()
+                assert sorted(call.code().name for call in calls) == ["OK", "OK", "RESOURCE_EXHAUSTED"]
+        finally:
+            released.set()
+            own.stop(None).wait()
+    found = telemetry.metrics()
+    [refusals] = found["grpc_steady.admission.refusals"]
+    assert (refusals.value, refusals.attributes) == (
+        1,
+        {"grpc.method": "a.B/C", "grpc_steady.reason": "line full"},
+    )
+    assert by("grpc_steady.outcome", found["grpc_steady.admission.wait"]) == {"admitted": 2, "refused": 1}
+    assert level("waiting") == 0
 
 
 def test_ejections_and_addresses_are_counted(telemetry):
@@ -132,12 +239,13 @@ def test_a_call_that_did_not_run_or_ended_while_backing_off_made_no_retry(teleme
     found = telemetry.metrics()
     assert found["grpc.client.call.transparent_retries"][0].sum == 1
     assert found["grpc.client.call.retry_delay"][0].sum < 60
-    assert "grpc.client.call.retries" not in found
+    assert not found.keys() & {"grpc.client.call.retries", "grpc.client.attempt.started"}
 
 
-def test_method_labels_and_calls_that_never_end_are_bounded(telemetry, monkeypatch):
+def test_method_labels_and_calls_that_never_end_are_bounded(monkeypatch):
     monkeypatch.setattr(metrics, "MAX_METHODS", 2)
     monkeypatch.setattr(hook, "MAX_OPEN_CALLS", 2)
+    telemetry = Telemetry()
     for call in range(4):
         telemetry.hook(retrying(call, 2, "backoff"))
     for call in range(4):

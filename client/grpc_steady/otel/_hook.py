@@ -6,22 +6,29 @@ from opentelemetry.metrics import MeterProvider, get_meter
 from opentelemetry.trace import TracerProvider, get_tracer
 
 from grpc_steady.events import Attempt, CallEnd, Event, Retrying
+from grpc_steady.otel._labels import SCOPE
 from grpc_steady.otel._metrics import Metrics
 from grpc_steady.otel._spans import record_span
 
-_SCOPE = "grpc_steady"
 # Some calls never report their end, such as those whose event loop was closed.
 MAX_OPEN_CALLS = 50_000
 
 
 class OpenTelemetry:
-    """Pass it as `on_event`, to any number of channels. The providers default to the global ones."""
+    """Pass it as `on_event`, to any number of channels. The providers default to the global ones.
+
+    With `by_address`, the metrics of attempts and connections have a series for each backend.
+    """
 
     def __init__(
-        self, *, meter_provider: MeterProvider | None = None, tracer_provider: TracerProvider | None = None
+        self,
+        *,
+        meter_provider: MeterProvider | None = None,
+        tracer_provider: TracerProvider | None = None,
+        by_address: bool = False,
     ) -> None:
-        self._metrics = Metrics(get_meter(_SCOPE, meter_provider=meter_provider))
-        self._tracer = get_tracer(_SCOPE, tracer_provider=tracer_provider)
+        self._metrics = Metrics(get_meter(SCOPE, meter_provider=meter_provider), by_address)
+        self._tracer = get_tracer(SCOPE, tracer_provider=tracer_provider)
         self._open_calls: OrderedDict[int, list[Attempt | Retrying]] = OrderedDict()
 
     def __call__(self, event: Event) -> None:
