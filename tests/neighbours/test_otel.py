@@ -174,7 +174,7 @@ def test_a_retry_that_found_no_backend_is_one_too(telemetry):
 
 async def test_metrics_can_tell_the_backends_apart(connect, server, kit, monkeypatch):
     monkeypatch.setattr(metrics, "MAX_ADDRESSES", 2)
-    telemetry, other = Telemetry(by_address=True), kit.server(in_process=True)
+    telemetry, other = Telemetry(backend_addresses=True), kit.server(in_process=True)
     channel = connect(f"ipv4:{server.address},{other.address}", on_event=telemetry.hook)
     await call_until(channel, lambda reply: reply.server == server.name)
     await call_until(channel, lambda reply: reply.server == other.name)
@@ -217,6 +217,11 @@ def test_admission_reports_its_line_waits_and_refusals(telemetry):
     )
     assert by("grpc_steady.outcome", found["grpc_steady.admission.wait"]) == {"admitted": 2, "refused": 1}
     assert level("waiting") == 0
+
+
+def test_an_export_of_spans_makes_no_span(telemetry):
+    telemetry.hook(call_end(1, "opentelemetry.proto.collector.trace.v1.TraceService/Export"))
+    assert (telemetry.spans(), len(telemetry.metrics()["grpc.client.call.duration"])) == ((), 1)
 
 
 def test_ejections_and_addresses_are_counted(telemetry):

@@ -12,12 +12,14 @@ from grpc_steady.otel._spans import record_span
 
 # Some calls never report their end, such as those whose event loop was closed.
 MAX_OPEN_CALLS = 50_000
+# The exporter may use a steady channel too. A span for each export would cause the next one, for ever.
+_EXPORTS = "opentelemetry.proto.collector."
 
 
 class OpenTelemetry:
     """Pass it as `on_event`, to any number of channels. The providers default to the global ones.
 
-    With `by_address`, the metrics of attempts and connections have a series for each backend.
+    With `backend_addresses`, the metrics of attempts and connections have a series for each backend.
     """
 
     def __init__(
@@ -25,9 +27,9 @@ class OpenTelemetry:
         *,
         meter_provider: MeterProvider | None = None,
         tracer_provider: TracerProvider | None = None,
-        by_address: bool = False,
+        backend_addresses: bool = False,
     ) -> None:
-        self._metrics = Metrics(get_meter(SCOPE, meter_provider=meter_provider), by_address)
+        self._metrics = Metrics(get_meter(SCOPE, meter_provider=meter_provider), backend_addresses)
         self._tracer = get_tracer(SCOPE, tracer_provider=tracer_provider)
         self._open_calls: OrderedDict[int, list[Attempt | Retrying]] = OrderedDict()
 
@@ -35,7 +37,8 @@ class OpenTelemetry:
         if isinstance(event, CallEnd):
             steps = self._open_calls.pop(event.call, [])
             self._metrics.record_call(event, steps)
-            record_span(self._tracer, event, steps)
+            if not event.method.startswith(_EXPORTS):
+                record_span(self._tracer, event, steps)
             return
         if isinstance(event, Attempt | Retrying):
             self._open_calls.setdefault(event.call, []).append(event)

@@ -40,14 +40,14 @@ _AGES = (0.1, 1, 10, 30, 60, 120, 240, 360, 600, 1800, 3600, 86400)
 
 
 class Metrics:
-    def __init__(self, meter: Meter, by_address: bool) -> None:
+    def __init__(self, meter: Meter, backend_addresses: bool) -> None:
         def histogram(
             name: str, about: str, unit: str = "s", bounds: Sequence[float] = LATENCIES
         ) -> Histogram:
             return meter.create_histogram(name, unit, about, explicit_bucket_boundaries_advisory=bounds)
 
         self._methods = Bounded(MAX_METHODS)
-        self._backends = Bounded(MAX_ADDRESSES) if by_address else None
+        self._backends = Bounded(MAX_ADDRESSES) if backend_addresses else None
         self._attempts = meter.create_counter("grpc.client.attempt.started", "{attempt}", "Attempts made")
         self._attempt_duration = histogram("grpc.client.attempt.duration", "Time of one attempt")
         self._call_duration = histogram("grpc.client.call.duration", "Time of a call, all attempts included")
