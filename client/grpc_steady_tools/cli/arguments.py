@@ -13,7 +13,7 @@ from grpc_steady._support.text import printable
 from grpc_steady_tools.cli.exits import Exit
 
 _LONGEST = 7 * 24 * 3600  # grpcio's options hold at most 24 days of milliseconds
-_TARGET_HELP = "host:port, or dns://ip:port/host:port, ipv4:ip:port,... or unix:path"
+_TARGET_HELP = "host:port, unix:path, or a target with a scheme: dns, ipv4, ipv6, kubernetes, srv or mdns"
 _CALL_EPILOG = """examples:
   grpc-steady call -plaintext -max-time 5 -d '{"delay": "0.2s"}' 127.0.0.1:50051 slow.v1.Slow/Get
   grpc-steady call -protoset shop.protoset -max-time 5 orders:443 shop.Orders/List
@@ -144,6 +144,7 @@ def _add_call(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="under a stream limit",
     )
+    add("--heartbeat", action="store_const", const=True, help="check a quiet connection with a tiny call")
     add("--balance", choices=get_args(Balance), help="how a backend is picked")
     add(
         "--health-service",

@@ -19,6 +19,7 @@ _POLICY_FLAGS = (
     "connections_per_address",
     "dns_refresh",
     "health_service",
+    "heartbeat",
     "idle_timeout",
     "max_connections_per_address",
     "outage_wait",

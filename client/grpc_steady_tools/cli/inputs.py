@@ -21,7 +21,7 @@ _RESERVED_HEADERS = ("content-type", "grpc-timeout", "te", "user-agent")
 def read_target(text: str) -> Target:
     try:
         return parse_target(text)
-    except ValueError as error:
+    except (ValueError, ImportError) as error:  # a scheme may need an extra
         raise CommandError(str(error)) from None
 
 

@@ -21,10 +21,8 @@ _EXITS = {"unreachable": Exit.UNREACHABLE, "unhealthy": Exit.UNHEALTHY}
 def prepare(arguments: argparse.Namespace) -> Coroutine[Any, Any, int]:
     """Check all that can be checked without the server, and return the run."""
     target, config = read_target(arguments.target), arguments.service_config
-    if not (target.host or target.addresses or target.text.startswith(UNIX)):
-        raise CommandError(
-            f"probe dials addresses itself, so it takes host:port or unix:path, not {target.text}"
-        )
+    if not (target.resolver or target.addresses or target.text.startswith(UNIX)):
+        raise CommandError(f"probe dials addresses itself, and only grpcio can resolve {target.text}")
     survey = Survey(
         target=target,
         access=read_access(arguments),

@@ -2,10 +2,13 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
+import math
 import threading
 
 from grpc_steady._explain import Cause, cause_of_lookup_failure
 from grpc_steady._resolver.lookups import Answer, LookupFailed, ask_nameserver, ask_system
+from grpc_steady._resolver.resolver import Resolution, Resolver, no_answer
 from grpc_steady._resolver.target import Target, join_host_port
 from grpc_steady_tools.probe.findings import ProbeError
 
@@ -13,6 +16,8 @@ _TTL_TIMEOUT = 1.0  # the system has just asked, so the answer is cached or will
 
 
 async def find_addresses(target: Target, timeout: float) -> Answer:
+    if target.resolver and target.host is None:
+        return await _FirstAnswer().of(target.resolver(), timeout)
     if target.addresses or target.host is None:
         return Answer(target.addresses or (target.text,))
     try:
@@ -24,6 +29,30 @@ async def find_addresses(target: Target, timeout: float) -> Answer:
     if answer.ttl is None and not f".{target.host}".lower().rstrip(".").endswith(".localhost"):
         return answer._replace(ttl=await _ttl(target.host, target.port, answer.addresses))
     return answer
+
+
+class _FirstAnswer:
+    """Listens to a resolver as a channel does, until it has said something."""
+
+    def __init__(self) -> None:
+        self._resolution: concurrent.futures.Future[Resolution] = concurrent.futures.Future()
+
+    async def of(self, resolver: Resolver, timeout: float) -> Answer:
+        resolver.subscribe(self._take, math.inf)
+        try:
+            found = await asyncio.wait_for(asyncio.wrap_future(self._resolution), timeout)
+        except TimeoutError:
+            raise ProbeError(Cause.DNS_FAILED, no_answer(timeout)) from None
+        finally:
+            resolver.unsubscribe(self._take)
+        if not found.endpoints:
+            reason = found.error or "no backend is listed"
+            raise ProbeError(cause_of_lookup_failure(reason), reason)
+        return Answer(tuple(address for endpoint in found.endpoints for address in endpoint.addresses))
+
+    def _take(self, resolution: Resolution) -> None:
+        with contextlib.suppress(concurrent.futures.InvalidStateError):
+            self._resolution.set_result(resolution)
 
 
 def _look_up(target: Target, host: str) -> concurrent.futures.Future[Answer]:

@@ -28,7 +28,7 @@ def files(tmp_path, monkeypatch):
         (("call", "127.0.0.1:1"), "METHOD"),
         (("call", "http://orders", "a.B/C"), "write host:port"),
         (("call", "127.0.0.1:1", "list"), "pkg.Service/Method"),
-        (("probe", "xds:///orders"), "takes host:port"),
+        (("probe", "xds:///orders"), "only grpcio can resolve"),
         ((*PROBE, "--watch", "soon\x1b"), "--watch: 'soon\\x1b' is not a duration"),
         ((*PROBE, "--timeout", "0"), "--timeout/--connect-timeout/--max-time: must be at least 1ms"),
         ((*PROBE, "--watch", "999h"), "limit of 7 days"),
@@ -68,6 +68,15 @@ def test_bad_input(words, message):
 
 def test_a_file_given_without_the_at_sign_gets_the_cure():
     assert "-d @misspelt.json" in run(*CALL, "-d", "misspelt.json").err
+
+
+def test_a_scheme_whose_extra_is_missing_says_what_to_install():
+    program = (
+        "import sys; sys.modules['zeroconf'] = None; from grpc_steady_tools.cli.main import main;"
+        "sys.exit(main(['probe', 'mdns:///orders']))"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n"), "[mdns]" in done.stderr) == (2, 1, True)
 
 
 def test_version():

@@ -62,6 +62,16 @@ def test_exit_codes_tell_unhealthy_from_unreachable():
         assert probe(f"ipv4:{closed},{well}", "--plaintext").code == 4
 
 
+def test_backends_that_srv_records_list(kit, server):
+    names = kit.dns()
+    names.set("one.test", server.host)
+    names.set_srv("_grpc._tcp.orders.test", [f"0 0 {server.port} one.test"])
+    found = probe(f"srv://{names.address}/_grpc._tcp.orders.test", "--plaintext").json
+    assert (found["status"], found["addresses"]) == ("healthy", [server.address])
+    missing = probe(f"srv://{names.address}/_grpc._tcp.nothing.test", "--plaintext")
+    assert (missing.code, "nothing.test" in missing.json["problem"]["details"]) == (3, True)
+
+
 def test_a_unix_socket(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # the full path may be too long for a socket
     with peers.grpcio_server(address="unix:grpc.sock") as target:
