@@ -4,13 +4,19 @@ import argparse
 import os
 import shutil
 from collections.abc import Callable, Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 from grpc_lab.clients.names import PROXIES
 from grpc_steady._support.durations import parse_duration
+from grpc_steady_tools.cli.streams import run_with_streams
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    return run_with_streams("grpc-lab", lambda: _run(argv))
+
+
+def _run(argv: Sequence[str] | None) -> int:
     parser = _parser()
     args = parser.parse_args(argv)
     # grpcio logs each GOAWAY and failed ping, which scenarios provoke on purpose.
@@ -29,6 +35,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Runs the steady channel, plain grpcio and Envoy against slow and failing servers.",
         epilog="Exit status: 0 if every expectation held, 1 if one did not, 2 for a mistake in the command.",
     )
+    parser.add_argument("--version", action="version", version=f"grpc-lab {version('grpc-steady')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands.add_parser("list", help="name the scenarios")
     _add_outputs(commands.add_parser("demo", help="run the short scenarios, in under a minute"))

@@ -2,7 +2,6 @@
 
 import argparse
 import importlib.util
-import io
 import os
 import shutil
 import signal
@@ -107,8 +106,6 @@ def _check_outputs(args: argparse.Namespace) -> None:
 
 def _run(scenarios: Sequence[Scenario], setup: Setup, show: bool) -> list[Result]:
     """After Ctrl-C or SIGTERM, return the results so far."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     results = []
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -116,6 +116,10 @@ class Lab:
         self._result.rows.append(Row(name, settings, side))
         return self._result.rows[-1]
 
+    def skip(self, what: str, why: str) -> None:
+        """Say that something cannot run on this machine."""
+        self._result.skipped[what] = why
+
     @property
     def ours(self) -> list[Row]:
         return [row for row in self._result.rows if row.side == "ours"]
@@ -144,9 +148,7 @@ class Lab:
         if client not in self.flags.get("clients", [client]):
             return False
         if (program := names.proxy_of(client)) and not self._setup.programs.get(program):
-            self._result.skipped[client] = (
-                f"{names.PROXIES[program]} is not on PATH, and --{program} was not given"
-            )
+            self.skip(client, f"{names.PROXIES[program]} is not on PATH, and --{program} was not given")
             return False
         return True
 

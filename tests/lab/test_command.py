@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import psutil
@@ -40,7 +41,8 @@ def test_a_run_writes_json_and_markdown(capsys):
     out, progress = capsys.readouterr()
     encoding, framing, _ = json.loads(out)["scenarios"]
     assert [row["figures"]["bytes"] for row in encoding["rows"]] == [41, 23, 23]
-    assert [row["figures"]["status"] for row in framing["rows"]] == ["OK", "OK", "RESOURCE_EXHAUSTED"]
+    statuses = [row["figures"]["status"] for row in framing["rows"] if "status" in row["figures"]]
+    assert statuses == ["OK", "OK", "RESOURCE_EXHAUSTED"]
     assert "[2/3] framing" in progress
     assert "| protobuf | 23 |" in Path("run.md").read_text(encoding="utf-8")
 
@@ -148,3 +150,20 @@ def test_the_files_are_written_when_the_reader_of_the_text_has_left():
         assert "Error" not in lab.stderr.read()
     assert lab.returncode == 0
     assert "protobuf" in Path("figures.md").read_text()
+
+
+def test_the_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"grpc-lab {version('grpc-steady')}\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_is_one_line():
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "grpc_lab", "list"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (
+        1,
+        "grpc-lab: cannot write the output: No space left on device\n",
+    )
