@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Two installs into one environment must not overlap.
 .NOTPARALLEL:
 .PHONY: help demo test test-oldest grpc-js lint format protos bench soak clean \
-	check-protos check-package check-kubernetes check-compose
+	check-protos check-package check-kubernetes check-lessons check-compose
 
 help: ## List the targets. ARGS="..." passes arguments to the program behind one
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' Makefile
@@ -57,6 +57,9 @@ check-package: $(VENV)/.has-checks ## Install from a wheel and from git, elsewhe
 
 check-kubernetes: $(VENV)/.has-checks ## Validate deploy/ against the Kubernetes schema, offline
 	$(BIN)/pytest checks/test_kubernetes.py $(ARGS)
+
+check-lessons: $(VENV)/.has-checks ## Run the lesson on discovery, in network namespaces (needs Linux and ip)
+	$(BIN)/pytest checks/test_lessons.py $(ARGS)
 
 check-compose: $(VENV)/.has-checks ## Run the compose demo and check what it shows (needs Docker and grpcurl)
 	$(BIN)/pytest checks/test_compose.py $(ARGS)

@@ -9,8 +9,10 @@ from grpc_steady._channel.snapshot import ConnectionSnapshot, Snapshot
 from grpc_steady._explain import Cause, Explanation, explain
 from grpc_steady._policy.method import Hedge, Method, Retry
 from grpc_steady._policy.policy import Budget, Heartbeat, Keepalive, Policy, SizeLimits, Throttle
+from grpc_steady._resolver.custom import Feed, Watch
 from grpc_steady._resolver.endpoint import Endpoint
-from grpc_steady._sync.channel import Channel, insecure_channel, secure_channel
+from grpc_steady._sync.channel import Channel
+from grpc_steady._sync.factories import insecure_channel, secure_channel
 from grpc_steady._sync.shared import Channels
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ __all__ = [
     "ConnectionSnapshot",
     "Endpoint",
     "Explanation",
+    "Feed",
     "Heartbeat",
     "Hedge",
     "Keepalive",
@@ -41,6 +44,7 @@ __all__ = [
     "SizeLimits",
     "Snapshot",
     "Throttle",
+    "Watch",
     "aio",
     "deadline",
     "events",

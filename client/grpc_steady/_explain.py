@@ -4,7 +4,6 @@ grpcio reports most failures as UNAVAILABLE and leaves the cause to the wording 
 wording below is pinned by a test that provokes the real error.
 """
 
-import asyncio
 import errno
 import re
 import socket
@@ -153,7 +152,7 @@ _WORDINGS: dict[grpc.StatusCode, tuple[tuple[str, Cause], ...]] = {
         (r"backend unhealthy", Cause.NOT_SERVING),
         (r"too.many.pings", Cause.TOO_MANY_PINGS),
         (r"max connection age|Debug Text: max_age", Cause.MAX_AGE),
-        (r"ping timeout", Cause.PING_TIMED_OUT),
+        (r"ping timeout|stopped answering", Cause.PING_TIMED_OUT),
         (r"Connection refused|connect failed: .*No such file", Cause.REFUSED),
         (r"Network is unreachable|No route to host", Cause.UNREACHABLE),
         (rf"{_LOOKUP}.*{_NO_SUCH_HOST}", Cause.HOST_NOT_FOUND),
@@ -241,7 +240,7 @@ def cause_of_lookup_failure(message: str) -> Cause:
 def _cause_of(error: BaseException) -> Cause:
     if isinstance(error, grpc.Call | grpc.aio.AioRpcError):
         return _cause_of_status(error.code(), (error.details() or "")[:_DETAILS_LIMIT])
-    if isinstance(error, TimeoutError | asyncio.TimeoutError | grpc.FutureTimeoutError):
+    if isinstance(error, TimeoutError | grpc.FutureTimeoutError):
         return Cause.TIMED_OUT
     if isinstance(error, OSError):
         return _cause_of_os_error(error)

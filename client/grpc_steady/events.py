@@ -3,7 +3,7 @@
 import logging
 import time
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import grpc
 
@@ -23,6 +23,14 @@ CloseReason = Literal[
 AttemptKind = Literal["first", "retry", "hedge", "resume"]
 
 
+class Trouble(NamedTuple):
+    """Says that an event begins a spell of trouble, or ends one if there was any."""
+
+    kind: Literal["outage", "ejection", "look-up"]
+    subject: str
+    began: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Event:
     """The base of all events. `str(event)` is one line that is safe for a terminal."""
@@ -32,8 +40,12 @@ class Event:
 
     @property
     def level(self) -> int:
-        """The level that it is logged at."""
+        """The level that it is logged at, unless it is `trouble` and so a warning."""
         return logging.DEBUG
+
+    @property
+    def trouble(self) -> Trouble | None:
+        return None
 
     def _describe(self) -> str:
         raise NotImplementedError
@@ -56,11 +68,51 @@ class Lookup(Event):
     def level(self) -> int:
         return logging.INFO if self.error or self.added or self.removed else logging.DEBUG
 
+    @property
+    def trouble(self) -> Trouble:
+        return Trouble("look-up", self.target, self.error is not None)
+
     def _describe(self) -> str:
         if self.error:
             return f"look-up failed: {self.error}"
         changes = [f"+{address}" for address in self.added] + [f"-{address}" for address in self.removed]
-        return f"look-up changed: {' '.join(changes)}" if changes else "look-up unchanged"
+        return f"look-up changed: {' '.join(changes)}" if changes else "look-up answered, unchanged"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outage(Event):
+    """A call has found that no backend can be reached."""
+
+    cause: str
+
+    @property
+    def level(self) -> int:
+        return logging.INFO
+
+    @property
+    def trouble(self) -> Trouble:
+        return Trouble("outage", self.target, True)
+
+    def _describe(self) -> str:
+        return f"outage: {self.cause}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recovery(Event):
+    """A backend is ready again, `duration` seconds into an outage."""
+
+    duration: float
+
+    @property
+    def level(self) -> int:
+        return logging.INFO
+
+    @property
+    def trouble(self) -> Trouble:
+        return Trouble("outage", self.target, False)
+
+    def _describe(self) -> str:
+        return f"the outage is over after {format_duration(self.duration)}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +152,11 @@ class Close(ConnectionEvent):
     age: float
     open_calls: int
 
+    @property
+    def trouble(self) -> Trouble | None:
+        # A failing backend stays out when its connection is merely renewed.
+        return None if self.reason in ("lifetime", "goaway") else Trouble("ejection", self.address, False)
+
     def _describe(self) -> str:
         reason = "GOAWAY from the server" if self.reason == "goaway" else self.reason
         finishing = f", {self.open_calls} still open" if self.open_calls else ""
@@ -112,6 +169,10 @@ class Eject(ConnectionEvent):
 
     reason: Literal["unresponsive", "failing"]
 
+    @property
+    def trouble(self) -> Trouble:
+        return Trouble("ejection", self.address, True)
+
     def _describe(self) -> str:
         return f"{self._name} taken out: {self.reason}"
 
@@ -119,6 +180,10 @@ class Eject(ConnectionEvent):
 @dataclass(frozen=True, kw_only=True)
 class Restore(ConnectionEvent):
     """An ejected connection is back in the rotation."""
+
+    @property
+    def trouble(self) -> Trouble:
+        return Trouble("ejection", self.address, False)
 
     def _describe(self) -> str:
         return f"{self._name} is back in"

@@ -7,7 +7,7 @@ import grpc
 import pytest
 
 from grpc_slow.testing import wait_for
-from grpc_steady._balancer.pool import REDIAL_IN_OUTAGE
+from grpc_steady._balancer.dialing import REDIAL_IN_OUTAGE
 from grpc_steady.events import Attempt, CallEnd, Close, Dial, Retrying
 from tests.harness.clients import request
 from tests.harness.helpers import NEVER, cancellable, fails, numbers, styles, wait_open, with_futures
@@ -20,7 +20,7 @@ def test_making_a_channel_starts_nothing(connect, kit, server):
     connect(server).get()  # lets time pass
     assert (client.snapshot().state, asked, relay.connections) == (grpc.ChannelConnectivity.IDLE, [], 0)
     client.get()
-    assert (client.snapshot().state, relay.connections) == (grpc.ChannelConnectivity.READY, 1)
+    assert (client.snapshot().state, len(client.connections())) == (grpc.ChannelConnectivity.READY, 1)
 
 
 @with_futures

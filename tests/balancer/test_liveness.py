@@ -8,7 +8,7 @@ from grpc_health.v1 import health, health_pb2
 from grpc_slow.testing import wait_for
 from grpc_slow.v1.slow_pb2 import Reply
 from grpc_steady import Heartbeat, Hedge
-from grpc_steady.events import Attempt, Dial, Eject, Restore
+from grpc_steady.events import Attempt, Close, Dial, Eject, Restore
 from tests.harness.helpers import NEVER, everywhere, fails, reach, shares, wait_open, with_futures
 from tests.harness.load import Load
 
@@ -84,7 +84,7 @@ def test_a_flow_that_was_silently_dropped_is_replaced(connect, kit, server):
     relay.forget()
     with fails("DEADLINE_EXCEEDED"):
         client.post(timeout=0.1)
-    wait_for(lambda: relay.connections == 2 and state_of(client, relay) == ["ready"])
+    wait_for(lambda: client.events(Close, reason="unresponsive"))
     assert client.post().attempt == 1
 
 
@@ -144,7 +144,7 @@ def test_a_server_whose_threads_are_all_busy_is_not_taken_out(connect, scripted)
 
 
 def test_saturated_backends_all_stay_in(connect, servers):
-    backends = servers(2, workers=1, delay=0.03)
+    backends = servers(2, no_admission=True, workers=1, delay=0.03)
     client = connect(backends, heartbeat=HEARTBEAT).ready(2)
     with Load(client, rate=200, timeout=0.15) as load:
         load.more(80)
@@ -217,5 +217,5 @@ def test_first_moves_on_from_a_frozen_backend(connect, kit, servers):
     wait_for(lambda: client.events(Eject) and state_of(client, second) == ["ready"])
     assert client.post().server == second.name
     relay.heal()
-    held.result()
-    reach(client, hidden)
+    assert held.result().server == hidden.name
+    assert shares(client, 5) == {second.name: 5}

@@ -6,7 +6,7 @@ import pytest
 
 import grpc_steady
 from grpc_slow.testing import wait_for
-from grpc_steady import Retry
+from grpc_steady import Budget, Retry
 from grpc_steady.events import Attempt
 from tests.harness.clients import request
 from tests.harness.helpers import NEVER, everywhere, fails, numbers, seconds_left, wait_open, with_futures
@@ -25,13 +25,11 @@ def test_a_longer_timeout_beats_the_default(connect, server):
     assert seconds_left(client.get(delay=0.05, timeout=100)) > 80
 
 
-def test_by_default_only_unary_calls_have_a_deadline(connect, server):
+def test_by_default_no_call_has_a_deadline(connect, server):
     client = connect(server)
-    assert 20 < seconds_left(client.get()) < 31
-    assert seconds_left(client.upload([request("Upload")])) is None
+    assert seconds_left(client.get()) is seconds_left(client.upload([request("Upload")])) is None
     assert [seconds_left(reply) for reply in client.download(count=1)] == [None]
     assert [seconds_left(reply) for reply in client.chat([request("Chat")])] == [None]
-    assert seconds_left(connect(server, methods=everywhere(default_timeout=None)).get()) is None
 
 
 @with_futures
@@ -82,11 +80,22 @@ def test_when_every_attempt_hangs_the_call_ends_at_its_deadline(connect, server)
     wait_open(server, 0)
 
 
-def test_a_write_that_outlasts_its_attempt_is_not_sent_again(connect, server):
-    client = connect(server, methods=everywhere(attempt_timeout=0.2), follow=True).ready()
-    with fails("DEADLINE_EXCEEDED", "Method.attempt_timeout"):
-        client.post(delay=NEVER, timeout=10)
-    assert len(client.events(Attempt)) == 1
+@with_futures
+@pytest.mark.parametrize("reason", ["a write", "no retries", "no budget"])
+def test_an_attempt_that_no_other_can_follow_is_not_cut(connect, server, reason):
+    method = "Post" if reason == "a write" else "Get"
+    methods = everywhere(attempt_timeout=0.02, **({"retry": None} if reason == "no retries" else {}))
+    client = connect(server, methods=methods, retry_budget=Budget(ratio=0, burst=1)).ready()
+    if reason == "no budget":
+        client.get(failure={"fail_first": 1})
+    assert client.call(method, id="once", delay=0.15, timeout=10).attempt == 1
+    assert server.runs("once") == 1
+
+
+def test_nor_is_such_a_stream(connect, server):
+    client = connect(server, methods=everywhere(attempt_timeout=0.02))
+    assert client.upload([request("Upload", delay=0.15)]).attempt == 1
+    assert [reply.attempt for reply in client.chat([request("Chat", delay=0.15)])] == [1]
 
 
 def test_a_streams_attempt_timeout_ends_with_its_first_response(connect, server):

@@ -43,13 +43,6 @@ def fail(_):
 
 
 @on_both
-def test_a_unary_call_has_a_default_timeout(ours, channel, peer):
-    future(channel).result()
-    list(channel.unary_stream(METHOD)(b""))
-    assert [20 < seen.time_remaining < 31 for seen in peer.calls] == [ours, False]
-
-
-@on_both
 def test_idempotent_methods_are_retried(ours, clients, server):
     stub, failure = slow_pb2_grpc.SlowStub(clients.sync(server.address)), {"fail_first": 1}
     assert (stub.Get.future(slow_pb2.GetRequest(failure=failure)).code() is StatusCode.OK) == ours
@@ -158,36 +151,28 @@ def test_retries_are_numbered_in_another_header(ours, clients, peer):
 
 
 @on_both
-def test_a_quiet_connection_gets_a_heartbeat(ours, channel, peer):
+def test_a_quiet_connection_draws_a_spare_dial_and_no_call(ours, clients, peer, kit):
+    relay = kit.relay(peer.address)
+    channel = clients.sync(relay.address)
     future(channel).result()
     peer.behaviour = hang
     call = future(channel)
-    wait_for(lambda: peer.unknown_methods if ours else len(peer.calls) == 2)
-    assert set(peer.unknown_methods) == ({"/grpc_steady.Heartbeat/Ping"} if ours else set())
+    wait_for(lambda: len(peer.calls) == 2 and relay.connections >= 1 + ours)
+    assert not peer.unknown_methods
     assert call.cancel()
 
 
 # Mistakes.
 
 
-@pytest.mark.parametrize(
-    ("option", "code"),
-    [
-        (("grpc.service_config", "{"), StatusCode.INVALID_ARGUMENT),
-        (("grpc.service_config", '{"methodConfigs": []}'), StatusCode.OK),
-        (("grpc.max_receive_message_length", 1e6), StatusCode.OK),
-        (("grpc.lb_policy_name", "weighted_round_robin"), StatusCode.OK),
-        (("grpc.use_local_subchannel_pool", 0), StatusCode.OK),
-    ],
-    ids=str,
-)
 @on_both
-def test_an_option_that_cannot_be_carried_out_is_refused_at_once(ours, clients, peer, option, code):
+def test_an_invalid_service_config_is_refused_at_once(ours, clients, peer):
+    options = [("grpc.service_config", "{")]
     if ours:
-        with pytest.raises((ValueError, TypeError), match=r"option|service config"):
-            clients.sync(peer.address, options=[option])
+        with pytest.raises(ValueError, match="service_config"):
+            clients.sync(peer.address, options=options)
     else:
-        assert future(clients.sync(peer.address, options=[option])).code() is code
+        assert future(clients.sync(peer.address, options=options)).code() is StatusCode.INVALID_ARGUMENT
 
 
 @on_both

@@ -9,16 +9,17 @@ from random import Random
 import pytest
 from grpc import ChannelConnectivity
 
-from grpc_steady import Policy
+from grpc_steady import Endpoint, Policy
 from grpc_steady._balancer.balancer import Balancer
-from grpc_steady._balancer.connection import Order
+from grpc_steady._balancer.effects import Order
+from grpc_steady._balancer.ranking import rank
 from grpc_steady._policy.options import settle
-from grpc_steady._resolver.refresh import RefreshSchedule, subset
+from grpc_steady._resolver.refresh import RefreshSchedule
 
 PAGE = (Path(__file__).parents[2] / "docs/kubernetes.md").read_text(encoding="utf-8")
 POLICY = Policy()
 CLIENTS = 1000
-BACKENDS = [f"10.0.{n // 250}.{n % 250}:50051" for n in range(1000)]
+BACKENDS = [Endpoint(f"10.0.{n // 250}.{n % 250}:50051") for n in range(1000)]
 
 
 def documented(measure):
@@ -27,7 +28,7 @@ def documented(measure):
 
 
 def chosen(client, backends=BACKENDS):
-    return subset(backends, POLICY.max_addresses, Random(client).randbytes(8))
+    return rank(backends, POLICY, Random(client).getrandbits(60))[: POLICY.max_addresses]
 
 
 def look_ups_a_second(seconds, *, trouble):
@@ -67,7 +68,9 @@ def test_replacing_a_backend():
     moved = []
     for client in range(CLIENTS):
         before = chosen(client)
-        after = chosen(client, [*BACKENDS[:client], f"10.1.0.1:{client + 1}", *BACKENDS[client + 1 :]])
+        after = chosen(
+            client, [*BACKENDS[:client], Endpoint(f"10.1.0.1:{client + 1}"), *BACKENDS[client + 1 :]]
+        )
         moved.append(len(set(after) - set(before)))
     assert max(moved) == 1
     assert sum(moved) == pytest.approx(documented("Connections moved when one backend is replaced"), rel=0.3)
@@ -79,15 +82,15 @@ def test_handshakes():
     for client in range(sample):
         balancer = Balancer("slow:50051", settle(POLICY, None), Random(client))
         pool = balancer.pool
-        pool.use(0)
-        pool.resolving = False
-        pool.set_addresses(chosen(client))
+        balancer.use(0)
+        pool.resolved = True
+        pool.set_endpoints(BACKENDS)
         for now in range(0, seconds, 3):
             pool.used_at = now
             for connection in pool.connections():
                 connection.used_at = now
-            pool.advance(now)
-            for order, connection in balancer.outbox.take()[0]:
+            balancer.advance(now, watched=False)
+            for order, connection in balancer.effects.take()[0]:
                 if order is Order.DIAL:
                     dials += 1
                     pool.observe(connection, ChannelConnectivity.READY, now)

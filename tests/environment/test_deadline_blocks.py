@@ -18,7 +18,7 @@ async def test_calls_in_a_block_share_its_time(connect, server):
     with deadline(timedelta(seconds=5)):
         await get(channel, timeout=None, delay={"nanos": 300_000_000})
         assert seconds_left(await get(channel, timeout=None)) < 4.9
-    assert seconds_left(await get(channel, timeout=None)) > 20
+    assert seconds_left(await get(channel, timeout=None)) is None
 
 
 async def test_it_ends_a_stream_and_later_calls_are_not_sent(connect, server):
@@ -37,7 +37,8 @@ async def test_it_follows_tasks_made_in_the_block_and_no_others(server):
         with deadline(10):
             inside = asyncio.create_task(get(channel, timeout=None))
             await asyncio.sleep(0)
-        assert seconds_left(await inside) < 11 < seconds_left(await outside)
+        assert seconds_left(await inside) < 11
+        assert seconds_left(await outside) is None
 
 
 @pytest.mark.parametrize("seconds", ["soon", float("nan")])

@@ -2,7 +2,6 @@
 
 import gc
 import json
-import logging
 import subprocess
 import sys
 
@@ -11,9 +10,7 @@ import pytest
 from grpc_slow.testing import async_wait_for
 from grpc_slow.v1.slow_pb2 import GetRequest, PostRequest
 from grpc_slow.v1.slow_pb2_grpc import SlowStub
-from grpc_steady._channel import core
-from grpc_steady._channel.churn import ChurnWatch
-from tests.environment.helpers import done, get, run
+from tests.environment.helpers import done, run
 
 both_styles = pytest.mark.parametrize("style", ["sync", "aio"])
 CHURN = 100
@@ -29,9 +26,11 @@ def test_importing_loads_only_grpcio_and_the_standard_library():
 
 
 @both_styles
-def test_a_program_that_closes_nothing_exits_and_prints_nothing(style, server, kit):
-    finished = run("forgetful.py", style, server.address, kit.reserved_port().address)
-    assert finished.stdout + finished.stderr == ""
+def test_a_program_that_closes_nothing_exits_and_prints_only_its_outage(style, server, kit):
+    down = kit.reserved_port().address
+    finished = run("forgetful.py", style, server.address, down)
+    printed = (finished.stdout + finished.stderr).splitlines()
+    assert [line for line in printed if not line.startswith(f"{down}: outage")] == []
 
 
 @both_styles
@@ -78,25 +77,3 @@ async def test_an_open_call_keeps_a_dropped_channel_until_it_ends(steady, server
     assert reply.attempt == 1
     del call
     await collected_and_closed(relay)
-
-
-async def test_a_channel_for_each_call_draws_one_warning(steady, server, monkeypatch, caplog):
-    # Whether a hundred calls fit in its ten seconds must not depend on the machine.
-    watch = ChurnWatch()
-    monkeypatch.setattr(core, "churn", watch)
-    monkeypatch.setattr(watch, "note_closed", lambda target, _: ChurnWatch.note_closed(watch, target, 0))
-    for _ in range(102):
-        channel = steady.insecure_channel(server.address)
-        await get(channel)
-        await done(channel.close())
-    [warning] = [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
-    assert server.address in warning
-    assert "grpc_steady.Channels" in warning
-
-
-@pytest.mark.parametrize(("targets", "gap"), [(1, 0.2), (50, 0.001)], ids=["slowly", "many servers"])
-def test_channels_made_slowly_or_for_many_servers_draw_no_warning(targets, gap, caplog):
-    watch = ChurnWatch()
-    for number in range(500):
-        watch.note_closed(f"server-{number % targets}:1", number * gap)
-    assert not caplog.records

@@ -11,9 +11,11 @@ from grpc_slow.testing import wait_for
 from grpc_slow.v1.slow_pb2 import GetRequest, Reply
 from grpc_steady import Hedge, Method
 from grpc_steady._resolver import polling
+from grpc_steady._support import wire
 from grpc_steady._support.worker import Worker
-from grpc_steady.events import Lookup
+from grpc_steady.events import CallEnd, Lookup
 from tests.harness.clients import PATIENCE, request
+from tests.harness.helpers import fails
 
 
 @pytest.fixture
@@ -48,20 +50,27 @@ def test_a_hook_that_hangs_stops_neither_dials_nor_calls(connect, server):
         released.set()
 
 
-def test_many_events_for_a_slowish_hook_do_not_add_up_to_late_deadlines(connect, kit):
-    heard, over = [], threading.Event()
+@pytest.mark.parametrize("blocker", ["hook", "callback"])
+def test_code_that_blocks_one_call_delays_no_others_deadline(connect, kit, blocker):
+    entered, over = threading.Event(), threading.Event()
 
-    def hook(event):
-        heard.append(event)
-        over.wait(0.05)
+    def block(event):
+        if getattr(event, "method", "Post").endswith("Post") and isinstance(event, CallEnd | grpc.Future):
+            entered.set()
+            over.wait(PATIENCE)
 
-    client = connect(kit.reserved_port(), on_event=hook)
-    for call in [client.start("Get", timeout=0.1) for _ in range(100)]:
-        with pytest.raises(grpc.RpcError):
-            call.result()
-    heard_by_then = len(heard)
-    over.set()
-    assert heard_by_then < 100
+    down = kit.reserved_port()
+    client, other = connect(down, on_event=block if blocker == "hook" else None), connect(down)
+    try:
+        stuck = client.stub.Post.future(request("Post"), timeout=0.2, wait_for_ready=True)
+        if blocker == "callback":
+            stuck.add_done_callback(block)
+        assert entered.wait(PATIENCE)
+        for each in client, other:
+            with fails("DEADLINE_EXCEEDED"):
+                each.get(timeout=0.02, wait_for_ready=True)
+    finally:
+        over.set()
 
 
 def test_an_action_that_exits_does_not_end_the_thread_for_the_others():
@@ -85,33 +94,24 @@ def test_a_done_callback_may_wait_for_a_future_that_also_ends_by_a_timer(connect
     assert errors.get(timeout=PATIENCE).code() is grpc.StatusCode.DEADLINE_EXCEEDED
 
 
-def test_a_hedged_call_in_a_done_callback_ends_by_its_deadline(connect, scripted):
-    """Its hedge can end only on the thread that runs the callback."""
-    added, hedged, outcomes = threading.Event(), threading.Event(), queue.SimpleQueue()
-
-    def post(request, context):
-        added.wait(PATIENCE)
-        return Reply()
+def test_a_hedge_wins_inside_a_done_callback(connect, scripted):
+    """grpcio ends futures on the very thread that runs the callback."""
+    added, over, outcomes = threading.Event(), threading.Event(), queue.SimpleQueue()
 
     def get(request, context):
-        if "grpc-previous-rpc-attempts" in dict(context.invocation_metadata()):
-            hedged.set()
-            return Reply()
-        hedged.wait(0.4)
-        return context.abort(grpc.StatusCode.UNAVAILABLE, "too late")
-
-    def call_again(_):
-        try:
-            outcomes.put(client.stub.Get.with_call(GetRequest(), timeout=0.4)[1].code())
-        except grpc.RpcError as error:
-            outcomes.put(error.code())
+        if wire.PREVIOUS_ATTEMPTS_HEADER not in dict(context.invocation_metadata()):
+            over.wait(PATIENCE)
+        return Reply()
 
     methods = {"*/Get": Method(hedge=Hedge(delay=0.01), idempotent=True)}
-    client = connect(scripted(Get=get, Post=post), methods=methods).ready()
-    first = client.stub.Post.future(request("Post"))
-    first.add_done_callback(call_again)
+    client = connect(scripted(Get=get, Post=lambda *_: added.wait(PATIENCE) and Reply()), methods=methods)
+    first = client.ready().stub.Post.future(request("Post"))
+    first.add_done_callback(lambda _: outcomes.put(client.stub.Get(GetRequest())))
     added.set()
-    assert outcomes.get(timeout=PATIENCE).name in ("OK", "DEADLINE_EXCEEDED")
+    try:
+        assert outcomes.get(timeout=PATIENCE / 2) == Reply()
+    finally:
+        over.set()
 
 
 def test_a_late_answer_counts_although_newer_lookups_have_failed(connect, server, monkeypatch):

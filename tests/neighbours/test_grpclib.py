@@ -15,7 +15,7 @@ from grpc_slow.testing import async_wait_for
 from grpc_slow.v1.slow_pb2 import ChatRequest, GetRequest, Reply
 from grpc_slow.v1.slow_pb2_grpc import SlowStub
 from grpc_steady import Heartbeat, Policy
-from grpc_steady._balancer.rotation import Rotation
+from grpc_steady._balancer.liveness import Liveness
 from grpc_steady._support import wire
 from tests.environment.helpers import call_until, done, get
 from tests.harness.helpers import fails
@@ -93,16 +93,12 @@ async def test_it_is_used_although_it_has_no_health_service(slow, connect):
 
 
 async def test_its_answer_to_a_heartbeat_counts(slow, connect, monkeypatch):
-    verdicts, heartbeat_ended = [], Rotation.heartbeat_ended
-
-    def note(*arguments, **verdict):
-        verdicts.append(verdict["answered"])
-        heartbeat_ended(*arguments, **verdict)
-
-    monkeypatch.setattr(Rotation, "heartbeat_ended", note)
+    answers, heard = [], Liveness.heard
+    monkeypatch.setattr(Liveness, "heard", lambda *arguments: answers.append(heard(*arguments)))
     channel = connect(slow.address, policy=Policy(heartbeat=Heartbeat(timeout=10)))
     await get(channel)
     method = SlowStub(channel).Get
     stuck = getattr(method, "future", method)(GetRequest(delay={"seconds": 60}))
-    assert (await async_wait_for(lambda: verdicts))[0]
+    await async_wait_for(lambda: answers)
+    assert not stuck.done()
     stuck.cancel()

@@ -91,7 +91,7 @@ async def test_a_channel_made_where_there_is_no_loop_is_traced_too(recorder, tel
 
 
 async def test_heartbeats_make_no_spans(recorder, telemetry, connect):
-    channel = connect(recorder.address)
+    channel = connect(recorder.address, policy=Policy(heartbeat=True))
     await get(channel)
     recorder.wait_for_heartbeat = True
     await get(channel)

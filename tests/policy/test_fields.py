@@ -107,7 +107,7 @@ def test_codes_may_be_names_in_any_case_or_numbers():
 
 
 def test_heartbeats_are_turned_on_and_off_by_a_bool():
-    assert Policy(heartbeat=True) == Policy()
+    assert Policy(heartbeat=True) == Policy(heartbeat=Heartbeat()) != Policy()
     assert Policy(heartbeat=False) == Policy(heartbeat=None)
 
 

@@ -30,7 +30,7 @@ def test_a_field_that_is_left_out_is_inherited_and_none_turns_it_off():
     )
     method = policy.for_method("/shop.Orders/Get")
     assert (method.idempotent, method.attempt_timeout, method.retry.max_attempts) == (True, None, 9)
-    assert method.default_timeout == 30
+    assert method.default_timeout is None
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,7 @@ def test_timeout_caps_the_callers_and_replaces_the_default(connect, server):
     assert seconds_left(client.get(timeout=10)) < 11
     assert [90 < seconds_left(reply) < 102 for reply in client.download(count=1)] == [True]
     assert seconds_left(client.post(timeout=500)) > 400
-    assert 20 < seconds_left(client.post()) < 31
+    assert seconds_left(client.post()) is None
 
 
 @with_futures

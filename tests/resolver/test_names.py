@@ -174,7 +174,8 @@ def test_a_name_with_one_dead_family_is_prompt_and_causes_no_churn(connect, kit,
     client = connect(dns.target("both.test", server.port), outage_wait=None)
     assert client.post(wait_for_ready=False).attempt == 1
     with Load(client) as load:
-        wait_for(lambda: len(client.events(Dial, address=f"[::1]:{server.port}")) >= 4)
+        load.more(30)
+    assert len(client.events(Dial)) <= 2
     load.assert_flawless(server)
     assert server.stats().connections == 1
     assert not client.events(Retrying)

@@ -63,7 +63,7 @@ def test_the_next_call_gets_what_is_left_and_a_later_one_is_not_bound_by_it(serv
     ):
         method = channel.unary_stream(f"/own.Service/{style}")
         assert 0 < float(list(method(b"", timeout=3))[-1]) < 3 - SPENT / 2
-        assert 25 < float(list(method(b""))[-1]) < 31  # Method.default_timeout
+        assert float(list(method(b""))[-1]) == 0  # no deadline
 
 
 @pytest.mark.parametrize("own_server", [sync_server, aio_server])

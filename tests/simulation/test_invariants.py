@@ -75,7 +75,7 @@ def assert_calls_kept_their_promises(world):
     for call in world.calls:
         assert call.ended is not None
         assert call.ended <= call.deadline + 1e-6
-        assert call.route.idempotent or world.runs[call] <= 1
+        assert call.route.idempotent or call.runs <= 1
     assert len(world.seen(events.CallEnd)) == len(world.calls)
     assert len(world.seen(events.Attempt)) == sum(call.attempts for call in world.calls)
 
@@ -108,7 +108,7 @@ def test_promises_hold_and_nothing_is_left_over(policy, steps, close_early, seed
     assert_budgets_held(world, policy)
     assert not world.core.calls
     assert not world.core.waiting
-    assert all(link.closed for link in world.links)
+    assert all(channel.closed for channel in world.channels)
     assert not world.has_timers
 
 
@@ -134,11 +134,11 @@ def test_an_unused_channel_comes_to_rest_and_wakes_up():
     world = World(Policy())
     world.call()
     world.run(3600)
-    assert all(link.closed for link in world.links)
+    assert all(channel.closed for channel in world.channels)
     assert not world.has_timers
 
     world.listed = world.backends[2:]
     call = world.call()
     world.run(1)
     assert call.code is StatusCode.OK
-    assert [link.backend for link in world.links if not link.closed] == world.listed
+    assert [channel.backend for channel in world.channels if not channel.closed] == world.listed

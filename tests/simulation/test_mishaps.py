@@ -17,66 +17,61 @@ LONG = 1000
 
 
 def connected(policy, backends=1):
-    """Only the first backend is listed. Returns the world and its one link."""
+    """Only the first backend is listed. Returns the world and its one channel."""
     world = World(policy, backends)
     world.listed = world.backends[:1]
     world.call()
     world.run(1)
-    (link,) = world.links
-    return world, link
+    (channel,) = world.channels
+    return world, channel
 
 
-def fail_redial(link):
+def fail_redial(channel):
     """After a GOAWAY, grpcio dials again by itself and is refused."""
-    link.drop(cut=False)
-    link.drop(cut=False)
-
-
-def failed_pick(link):
-    cause = f"UNKNOWN: ipv4:{link.backend.address}: Failed to connect to remote host: Connection refused"
-    return Status(StatusCode.UNAVAILABLE, f"failed to connect to all addresses; last error: {cause}")
+    channel.drop(cut=False)
+    channel.drop(cut=False)
 
 
 @pytest.mark.parametrize("retired_for", ["unlisted", "lifetime"])
 def test_a_failed_pick_relayed_over_a_retired_connection_repeats_no_write(retired_for):
-    world, link = connected(replace(PLAIN, connection_lifetime=30), backends=2)
-    link.backend.latency = LONG
+    world, channel = connected(replace(PLAIN, connection_lifetime=30), backends=2)
+    channel.backend.latency = LONG
     write = world.call("Write", timeout=LONG)
     world.listed = world.backends[1:] if retired_for == "unlisted" else world.backends
     world.run(40)
     assert world.seen(events.Close)[0].reason == retired_for
-    fail_redial(link)
+    fail_redial(channel)
     world.run(1)
-    write.current.raw.end(failed_pick(link))
+    write.current.raw.end(channel.failed_pick())
     world.run(1)
-    assert world.runs[write] == 1
+    assert write.runs == 1
     assert write.code is StatusCode.UNAVAILABLE
 
 
 def test_queued_writes_whose_picks_fail_in_a_long_burst_all_move_on_but_a_straggler_does_not():
-    world, link = connected(replace(PLAIN, heartbeat=None))
-    with patch.object(link.backend, "after"):  # they never arrive
+    world, channel = connected(replace(PLAIN, heartbeat=None))
+    with patch.object(channel.backend, "after"):  # they never arrive
         *burst, straggler = (world.call("Write", timeout=LONG) for _ in range(6))
     world.run(1)
-    fail_redial(link)
+    fail_redial(channel)
     for write in burst:
-        write.current.raw.end(failed_pick(link))
+        write.current.raw.end(channel.failed_pick())
         world.run(0.06)
     world.run(1)
-    straggler.current.raw.end(failed_pick(link))
+    straggler.current.raw.end(channel.failed_pick())
     world.run(1)
     assert {write.code for write in burst} == {StatusCode.OK}
     assert straggler.code is StatusCode.UNAVAILABLE
 
 
 def test_a_write_does_not_follow_a_call_that_heard_of_the_break_before_the_link_did():
-    world, link = connected(PLAIN)
+    world, channel = connected(PLAIN)
     world.call("Write").current.raw.end(CUT)
     world.run(0)
     write = world.call("Write")
     world.run(1)
     assert write.code is StatusCode.OK
-    assert write.current.connection.link is not link
+    assert write.current.connection.channel is not channel
 
 
 def test_a_server_that_relays_the_words_of_a_break_cannot_make_us_redial_without_end():
@@ -84,48 +79,48 @@ def test_a_server_that_relays_the_words_of_a_break_cannot_make_us_redial_without
     for _ in range(100):
         world.call("Write").current.raw.end(CUT)
         world.run(0.05)
-    assert len(world.links) <= 6
+    assert len(world.channels) <= 6
 
 
-@pytest.mark.parametrize(("wait_for_ready", "longest"), [(None, 3.1), (False, 1.1)])
-def test_a_redial_into_a_black_hole_is_soon_an_outage(wait_for_ready, longest):
-    world, link = connected(PLAIN)
-    link.backend.become("frozen")
-    link.drop(cut=True)
-    first = world.call(timeout=30, wait_for_ready=wait_for_ready)
-    world.run(longest)
-    assert first.done
-    later = world.call(timeout=30, wait_for_ready=wait_for_ready)
-    assert later.done
-    assert first.code is later.code is StatusCode.UNAVAILABLE
+@pytest.mark.parametrize("wait_for_ready", [None, False])
+def test_calls_wait_for_a_slow_redial_as_they_do_on_grpcio(wait_for_ready):
+    world, channel = connected(PLAIN)
+    channel.backend.handshake = 15
+    channel.backend.go_away()
+    call = world.call(timeout=30, wait_for_ready=wait_for_ready)
+    world.run(16)
+    assert call.code is StatusCode.OK
 
 
-def test_a_name_that_moves_from_one_black_hole_to_the_next_is_an_outage():
-    world, link = connected(PLAIN, backends=6)
+def test_an_outage_goes_on_while_a_name_moves_from_one_black_hole_to_the_next():
+    world, channel = connected(PLAIN, backends=6)
     for backend in world.backends:
         backend.become("frozen")
-    link.drop(cut=True)
+    channel.drop(cut=True)
+    first = world.call(timeout=60)
+    world.run(PLAIN.connect_timeout + PLAIN.outage_wait + 0.1)
+    assert first.code is StatusCode.UNAVAILABLE
     for backend in world.backends[1:]:
         world.listed = [backend]
         call = world.call(timeout=30)
         world.run(5)
-        assert call.done
+        assert call.ended - call.started <= 1.01
 
 
 def test_a_quick_redial_after_a_goaway_fails_not_even_a_call_that_will_not_wait():
-    world, link = connected(PLAIN)
-    link.backend.go_away()
+    world, channel = connected(PLAIN)
+    channel.backend.go_away()
     call = world.call(wait_for_ready=False)
     world.run(1)
     assert call.code is StatusCode.OK
 
 
 def stream_across_a_goaway():
-    world, link = connected(PLAIN)
-    with patch.object(link.backend, "after"):  # it is never answered
+    world, channel = connected(PLAIN)
+    with patch.object(channel.backend, "after"):  # it is never answered
         stream = world.call("Watch", timeout=None, kind="unary_stream")
     world.run(1)
-    link.backend.go_away()
+    channel.backend.go_away()
     return world, stream
 
 
@@ -138,7 +133,7 @@ def test_timers_run_for_as_long_as_a_stream_is_open_on_a_resting_channel():
     stream.cancel()
     world.run(1)
     assert not world.has_timers
-    assert all(link.closed for link in world.links)
+    assert all(channel.closed for channel in world.channels)
 
 
 def test_an_open_stream_does_not_keep_an_old_outage_alive():
@@ -155,14 +150,14 @@ def test_an_open_stream_does_not_keep_an_old_outage_alive():
 
 
 def test_a_hedged_call_with_nowhere_to_go_from_a_retired_connection_does_not_spin():
-    world, link = connected(HEDGED)
-    link.backend.become("frozen")
+    world, channel = connected(HEDGED)
+    channel.backend.become("frozen")
     stuck = world.call(timeout=30)
     world.run(0.5)
     stuck.current.connection.overdue_at = world.time + 0.05
-    link.drop(cut=False)
-    upkeep = world.core.upkeep
-    with patch.object(upkeep, "run", wraps=upkeep.run) as run:
+    channel.drop(cut=False)
+    maintenance = world.core.maintenance
+    with patch.object(maintenance, "run", wraps=maintenance.run) as run:
         world.core.state()
         world.run(2)
     assert not stuck.done
@@ -170,13 +165,13 @@ def test_a_hedged_call_with_nowhere_to_go_from_a_retired_connection_does_not_spi
 
 
 def test_stuck_calls_are_left_alone_while_there_is_no_better_connection():
-    world, link = connected(HEDGED)
-    link.backend.become("frozen")
+    world, channel = connected(HEDGED)
+    channel.backend.become("frozen")
     stuck = world.call(timeout=30)
-    with patch.object(Call, "rescue") as rescue:
+    with patch.object(Call, "hedge_off_silence") as hedge:
         world.run(5)
-    assert stuck.current.connection.silent
-    assert rescue.call_count == 0
+    assert stuck.current.connection.silence
+    assert hedge.call_count == 0
 
 
 def test_in_an_outage_spare_addresses_are_tried_at_a_falling_rate():
@@ -184,17 +179,17 @@ def test_in_an_outage_spare_addresses_are_tried_at_a_falling_rate():
     for backend in world.backends:
         backend.become("down")
     world.load(1, 30)
-    assert len({link.backend for link in world.links}) == 8
-    before = len(world.links)
+    assert len({channel.backend for channel in world.channels}) == 8
+    before = len(world.channels)
     world.load(1, 60)
-    assert len(world.links) - before < 3 * 60
+    assert len(world.channels) - before < 3 * 60
 
 
 @pytest.mark.parametrize("response_is_waiting", [True, False])
 @pytest.mark.parametrize("held_up", [0.505, 0.8])
 def test_silence_while_the_process_was_held_up_gets_one_more_look(response_is_waiting, held_up):
-    world, link = connected(Policy(methods={"*": Method(message_timeout=0.5)}))
-    link.backend.latency = LONG
+    world, channel = connected(Policy(methods={"*": Method(message_timeout=0.5)}))
+    channel.backend.latency = LONG
     stream = world.call("Watch", timeout=None, kind="unary_stream")
     stream.reading_since = world.time
     world.pause(held_up)
@@ -207,16 +202,16 @@ def test_silence_while_the_process_was_held_up_gets_one_more_look(response_is_wa
 
 @pytest.mark.parametrize(("lost_after", "slowed"), [(0, True), (0.01, True), (5, False)])
 def test_too_many_pings_is_believed_only_if_the_connection_then_ends(lost_after, slowed):
-    world, link = connected(replace(PLAIN, keepalive=Keepalive(interval=10), heartbeat=None))
-    link.backend.latency = LONG
+    world, channel = connected(replace(PLAIN, keepalive=Keepalive(interval=10), heartbeat=None))
+    channel.backend.latency = LONG
     write = world.call("Write", timeout=LONG)
     world.run(1)
     if not lost_after:
-        link.drop(cut=False)
+        channel.drop(cut=False)
     write.current.raw.end(Status(StatusCode.UNAVAILABLE, "Too many pings"))
     if lost_after:
         world.run(lost_after)
-        link.drop(cut=False)
+        channel.drop(cut=False)
     world.run(1)
     assert len(world.seen(events.KeepaliveSlowed)) == slowed
-    assert (dict(world.links[-1].options)["grpc.keepalive_time_ms"] > 10_000) == slowed
+    assert (dict(world.channels[-1].options)["grpc.keepalive_time_ms"] > 10_000) == slowed

@@ -8,8 +8,8 @@ from statistics import mean
 import pytest
 from grpc import StatusCode
 
-from grpc_steady import Hedge, Method, Policy, events
-from grpc_steady._balancer.pool import REDIAL_IN_OUTAGE
+from grpc_steady import Heartbeat, Hedge, Method, Policy, events
+from grpc_steady._balancer.dialing import REDIAL_IN_OUTAGE
 from tests.simulation.world import Backend, World
 
 PLAIN = Policy(methods={"*/Read*": Method(idempotent=True)})
@@ -168,15 +168,16 @@ def test_reads_follow_dns_away_from_a_frozen_backend(rate):
     assert calls[0].ended - calls[0].started < 0.1
 
 
-def test_the_only_connection_is_soon_replaced_when_its_flow_is_dropped():
-    world = warm(PLAIN, backends=1, methods=("Write",))
-    (link,) = world.links
-    link.backend = Backend(world, "nowhere", 0)
-    link.backend.links.append(link)
-    link.backend.become("frozen")
+@pytest.mark.parametrize(("heartbeat", "within"), [(None, 0.8), (Heartbeat(timeout=0.1), 0.2)])
+def test_the_only_connection_is_soon_replaced_when_its_flow_is_dropped(heartbeat, within):
+    world = warm(replace(PLAIN, heartbeat=heartbeat), backends=1, methods=("Write",))
+    (channel,) = world.channels
+    channel.backend = Backend(world, "nowhere", 0)
+    channel.backend.channels.append(channel)
+    channel.backend.become("frozen")
     calls = world.load(75, 100, ("Write",))
     world.run(1)
-    assert failed(calls)[-1].started - calls[0].started < 0.2
+    assert failed(calls)[-1].started - calls[0].started < within
 
 
 def test_a_backend_that_is_back_is_redialled_at_once_when_the_other_freezes():
@@ -264,8 +265,8 @@ def test_a_server_that_was_down_for_minutes_is_used_again_within_the_cap():
 
 def test_the_rest_of_a_large_answer_is_tried_when_the_subset_is_down():
     world = warm(replace(PLAIN, max_addresses=2), backends=6)
-    for link in list(world.links):
-        link.backend.become("down")
+    for channel in list(world.channels):
+        channel.backend.become("down")
     assert not failed(world.load(75, 100, ("Write",))[:-5])
 
 

@@ -1,15 +1,18 @@
-"""The real engine on a fake clock, with fake backends in place of grpcio and DNS."""
+"""The real channel on a fake clock, with fake backends in place of grpcio and DNS."""
 
 import heapq
 import itertools
 import math
 from collections import Counter
 from random import Random
+from unittest.mock import patch
 
+import grpc
 from grpc import ChannelConnectivity as State
 from grpc import StatusCode as Code
 
 from grpc_steady._call.call import Call
+from grpc_steady._call.reporter import Reporter
 from grpc_steady._call.request import Binding
 from grpc_steady._call.stream import StreamCall
 from grpc_steady._channel.core import Core
@@ -19,8 +22,8 @@ from grpc_steady._resolver.endpoint import Endpoint
 from grpc_steady._resolver.refresh import RefreshSchedule
 from grpc_steady._resolver.resolver import Resolution
 from grpc_steady._support import wire
-from grpc_steady._support.reporter import Reporter
 from grpc_steady._support.status import Status
+from grpc_steady._sync import multicallables
 
 ROUND_TRIP = 0.0004
 OK = Status(Code.OK, "")
@@ -37,13 +40,14 @@ class Timer:
 
 
 class Backend:
-    """`mode` is up, failing, frozen, draining or down."""
+    """`mode` is up, failing, frozen, draining, vanishing or down."""
 
     def __init__(self, world, address, latency):
         self.world, self.address, self.latency = world, address, latency
-        self.mode = "up"
+        self.mode, self.handshake = "up", 2 * ROUND_TRIP
+        self.endpoint = Endpoint(address)
         self.failure_rate = 0
-        self.links = []
+        self.channels = []
         self.served = 0
         self._held = []
 
@@ -51,8 +55,8 @@ class Backend:
         self.mode = mode
         if mode == "down":
             self._held = []
-            for link in self.links:
-                link.drop(cut=True)
+            for channel in self.channels:
+                channel.drop(cut=True)
         elif mode != "frozen":
             held, self._held = self._held, []
             for action in held:
@@ -60,8 +64,8 @@ class Backend:
 
     def go_away(self):
         if self.mode != "frozen":
-            for link in self.links:
-                link.drop(cut=False)
+            for channel in self.channels:
+                channel.drop(cut=False)
 
     def after(self, delay, action):
         """A frozen backend does it when it thaws."""
@@ -71,10 +75,12 @@ class Backend:
 class Exchange:
     """Stands for one grpcio call."""
 
-    def __init__(self, link, timeout):
-        self.link, self.status, self.callback = link, None, None
-        link.open.append(self)
-        self._expiry = link.world.call_later(timeout, lambda: self.end(EXPIRED)) if timeout else Timer(None)
+    def __init__(self, channel, timeout):
+        self.channel, self.status, self.callback = channel, None, lambda exchange: None
+        channel.open.append(self)
+        self._expiry = (
+            channel.world.call_later(timeout, lambda: self.end(EXPIRED)) if timeout else Timer(None)
+        )
 
     def add_done_callback(self, callback):
         self.callback = callback
@@ -85,19 +91,22 @@ class Exchange:
     def end(self, status):
         if self.status is None:
             self.status = status
-            self.link.open.remove(self)
+            self.channel.open.remove(self)
             self._expiry.cancel()
-            self.link.world.call_soon(lambda: self.callback(self))
+            self.channel.world.call_soon(lambda: self.callback(self))
 
 
-class Link:
+class Channel:
+    """Stands for the grpcio channel of one connection."""
+
     def __init__(self, world, backend, options):
         self.world, self.backend, self.options = world, backend, options
         self.open, self.heartbeats = [], []
         self.closed = False
+        self.spare = "grpc.inhibit_health_checking" in dict(options)
         self._state = State.CONNECTING
-        backend.links.append(self)
-        backend.after(2 * ROUND_TRIP, self._connect)
+        backend.channels.append(self)
+        backend.after(backend.handshake, self._connect)
 
     def _connect(self):
         if self._state is State.CONNECTING:
@@ -105,6 +114,7 @@ class Link:
 
     def state(self, connect):
         assert not self.closed
+        self.world.polls += 1
         return self._state.value[0]
 
     def drop(self, cut):
@@ -112,6 +122,10 @@ class Link:
         if cut:
             for exchange in list(self.open):
                 exchange.end(CUT)
+
+    def failed_pick(self):
+        cause = f"UNKNOWN: ipv4:{self.backend.address}: Failed to connect to remote host: Connection refused"
+        return Status(Code.UNAVAILABLE, f"failed to connect to all addresses; last error: {cause}")
 
     def send(self, timeout, work):
         assert not self.closed
@@ -121,51 +135,79 @@ class Link:
             if exchange.status is not None:
                 return
             if self.backend.mode == "draining":
-                trailers = ((wire.NOT_RUN_TRAILER, self.world.core.dialer.nonce),)
+                trailers = ((wire.NOT_RUN_TRAILER, self.world.core.nonce),)
                 exchange.end(Status(Code.UNAVAILABLE, "draining", (), trailers))
             else:
                 work(exchange)
 
+        if self.backend.mode == "vanishing":
+            # The server goes away between our look at the state and grpcio's own pick.
+            self.backend.become("down")
+            self._state = State.TRANSIENT_FAILURE
         if self._state is State.READY:
             self.backend.after(ROUND_TRIP, arrive)
         else:
-            exchange.end(Status(Code.UNAVAILABLE, "Connection refused"))
+            exchange.end(self.failed_pick())
         return exchange
 
-    def check(self, timeout, done):
+    def multicallable(self, route, binding):
+        """For the blocking interface: the world runs while the caller waits."""
+
+        def call(payload, timeout, *_):
+            exchange = self.send(timeout, self.world.work_for(payload, route, self.backend))
+            while exchange.status is None:
+                self.world.run(0.001)
+            if exchange.status is not OK:
+                raise BlockingFailure(exchange.status)
+
+        return call
+
+    def check(self, done):
+        self.world.call_soon(lambda: done(self.failed_pick()))
+
+    def heartbeat(self, timeout, sent, done):
+        sent()
         self.world.heartbeats += 1
         exchange = self.send(timeout, lambda exchange: exchange.end(Status(Code.UNIMPLEMENTED, "")))
         exchange.add_done_callback(lambda exchange: done(exchange.status))
         self.heartbeats.append(exchange)
 
-    def heartbeat(self, timeout, sent, done):
-        sent()
-        self.check(timeout, done)
+
+class BlockingFailure(grpc.RpcError):
+    def __init__(self, status):
+        self.status = status
+
+    def cancel(self):
+        pass
 
 
 class SimulatedCall(Call):
     ended = None
 
     def _open(self, attempt, timeout, metadata):
-        link = attempt.connection.link
-        world, backend = link.world, link.backend
+        channel = attempt.connection.channel
+        self.backend = channel.backend
+        return channel.send(timeout, self._work(attempt, channel))
 
-        def work(exchange):
-            world.runs[self] += 1
-            backend.served += 1
-            if backend.mode == "failing" or (
-                backend.failure_rate and world.random.random() < backend.failure_rate
-            ):
-                exchange.end(Status(Code.UNAVAILABLE, "overloaded"))
-            elif code := world.refusal(backend, self.route.name):
-                exchange.end(Status(code, "refused"))
-            else:
-                backend.after(world.delay(backend, self.route.name), lambda: exchange.end(OK))
-
-        return link.send(timeout, work)
+    def _work(self, attempt, channel):
+        return channel.world.work_for(self.payload, self.route, channel.backend)
 
     def _failure_of(self, raw):
         return None if raw.status is OK else raw.status
+
+    def _has_headers(self, raw):
+        return False
+
+    def block(self, failed):
+        world = self.core.runtime
+        self.start(failed)
+        while not self.done:
+            world.run(0.001)
+        return None, None
+
+    @property
+    def runs(self):
+        return self.core.runtime.runs[self.payload]
 
     @property
     def code(self):
@@ -173,12 +215,41 @@ class SimulatedCall(Call):
 
 
 class SimulatedStream(SimulatedCall, StreamCall):
-    pass
+    """A request of b"START-END" is answered by those numbers. Any other is treated as a unary one."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.received = []
+
+    def _work(self, attempt, channel):
+        if b"-" not in self.payload:
+            return super()._work(attempt, channel)
+        numbers = iter(range(*map(int, self.payload.split(b"-"))))
+
+        def respond(exchange):
+            if exchange.status is not None:
+                return
+            if channel.backend.mode == "failing":
+                exchange.end(Status(Code.UNAVAILABLE, "overloaded"))
+            elif (number := next(numbers, None)) is None:
+                exchange.end(OK)
+            else:
+                if self.accept(attempt, number):
+                    self.received.append(number)
+                channel.backend.after(channel.backend.latency, lambda: respond(exchange))
+
+        return respond
+
+
+def after(request, last):
+    """`Method.resume` for a stream of numbers."""
+    return b"%d-%s" % (last + 1, request.partition(b"-")[2])
 
 
 class World:
-    """Is at once the engine's runtime, its destination and its name watch."""
+    """Is at once the channel's runtime, its destination and its resolver."""
 
+    note = None
     name, fixed, unusable, busy, latest = "simulated:1", (), None, False, None
 
     def __init__(self, policy, backends=3, latency=0.005, seed=0):
@@ -188,8 +259,8 @@ class World:
         self.listed = list(self.backends)
         self.delay = lambda backend, method: backend.latency * self.random.uniform(0.95, 1.15)
         self.refusal = lambda backend, method: None
-        self.calls, self.events, self.lookups, self.links = [], [], [], []
-        self.runs, self.heartbeats = Counter(), 0
+        self.calls, self.events, self.lookups, self.channels = [], [], [], []
+        self.runs, self.heartbeats, self.polls = Counter(), 0, 0
         self.options = []
         self._schedule = RefreshSchedule(self.random)
         self._listener, self._next_lookup, self._trouble_at = None, Timer(None), -math.inf
@@ -205,7 +276,7 @@ class World:
         while self._timers and self._timers[0][0] <= end:
             due, _, timer = heapq.heappop(self._timers)
             at_once = at_once + 1 if due <= self.time else 0
-            assert at_once < 100_000, "the engine spins"
+            assert at_once < 100_000, "the channel spins"
             self.time = max(due, self.time)
             if timer.action:
                 timer.action()
@@ -215,14 +286,44 @@ class World:
         """Time passes, and nothing runs."""
         self.time += seconds
 
-    def call(self, method="Read", timeout=1.0, wait_for_ready=None, kind="unary_unary"):
-        binding = Binding(self.core.route(f"/s.S/{method}", kind), None, None, False)
+    def call(
+        self, method="Read", timeout=1.0, wait_for_ready=None, kind="unary_unary", request=None, key=None
+    ):
+        binding, request = self._binding(method, kind), request or b"%d" % next(self._order)
         make = SimulatedCall if kind == "unary_unary" else SimulatedStream
-        call = make(self.core, binding, b"", timeout, None, None, wait_for_ready, None)
+        admitted = self.core.admit(binding, request, timeout, key and [("key", key)], None)
+        call = make(self.core, binding, admitted, None, wait_for_ready, None)
+        if make is SimulatedStream:
+            call.keep(request)
         call.when_done(lambda: setattr(call, "ended", self.time))
         call.start()
         self.calls.append(call)
         return call
+
+    def block(self, method, timeout):
+        """Call through the blocking interface's hot path. Returns how often the call ran, and its time."""
+        request, started = b"%d" % next(self._order), self.time
+        with patch.object(multicallables, "SyncCall", SimulatedCall):
+            multicallables.UnaryUnary(self, self.core, self._binding(method, "unary_unary"))(request, timeout)
+        return self.runs[request], self.time - started
+
+    def _binding(self, method, kind):
+        return Binding(self.core.route(f"/s.S/{method}", kind), None, None, False)
+
+    def work_for(self, request, route, backend):
+        def work(exchange):
+            self.runs[request] += 1
+            backend.served += 1
+            if backend.mode == "failing" or (
+                backend.failure_rate and self.random.random() < backend.failure_rate
+            ):
+                exchange.end(Status(Code.UNAVAILABLE, "overloaded"))
+            elif code := self.refusal(backend, route.name):
+                exchange.end(Status(code, "refused"))
+            else:
+                backend.after(self.delay(backend, route.name), lambda: exchange.end(OK))
+
+        return work
 
     def load(self, rate, count, methods=("Read",), timeout=1.0):
         """Open loop: calls start on time whatever became of the others. Returns them, some still open."""
@@ -241,6 +342,10 @@ class World:
 
     def seen(self, kind):
         return [event for event in self.events if isinstance(event, kind)]
+
+    @property
+    def spare_dials(self):
+        return sum(channel.spare for channel in self.channels)
 
     @property
     def has_timers(self):
@@ -264,16 +369,19 @@ class World:
     def tell_user(self, action):
         action()
 
-    def open_link(self, target, options, credentials, compression):
-        self.links.append(Link(self, next(b for b in self.backends if b.address == target), options))
-        return self.links[-1]
+    def open_channel(self, target, options, credentials, compression):
+        self.channels.append(Channel(self, next(b for b in self.backends if b.address == target), options))
+        return self.channels[-1]
 
-    def close_link(self, link):
-        assert not link.closed
-        assert all(exchange in link.heartbeats for exchange in link.open), "closed under an open call"
-        link.closed = True
-        link.backend.links.remove(link)
-        for exchange in list(link.open):
+    def close_channel(self, channel):
+        assert not channel.closed
+        if not self.core.closed and channel.backend.mode != "frozen":
+            assert all(exchange in channel.heartbeats for exchange in channel.open), (
+                "closed under an open call"
+            )
+        channel.closed = True
+        channel.backend.channels.remove(channel)
+        for exchange in list(channel.open):
             exchange.cancel()
 
     def closed_error(self):
@@ -315,7 +423,7 @@ class World:
         self.call_later(0.002, self._answer)
 
     def _answer(self):
-        endpoints = tuple(Endpoint((backend.address,)) for backend in self.listed)
+        endpoints = tuple(backend.endpoint for backend in self.listed)
         last_good = self.latest.endpoints if self.latest else ()
         error = None if endpoints else "DNS look-up failed: no such name"
         self.busy, self.latest = False, Resolution(endpoints or last_good, error, 0.002)

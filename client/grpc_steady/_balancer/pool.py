@@ -1,398 +1,383 @@
 """What to dial, replace and close.
 
     DIALING ──> READY ──> RETIRED ──last call ends──> closed
-       └──> CHECKING ──> READY, NOT_SERVING (which waits for READY), or a failed dial
+       └──> CHECKING ──> a failed dial, or NOT_SERVING, which waits for READY
 
 - Nothing is dialled until the channel is used, or after it has gone unused for `idle_timeout`.
-- A connection is dialled once. Whatever ends it, a new one takes its slot.
-- One that is old, unresponsive or no longer listed keeps taking calls until another is ready.
-- A closed connection never has a call open, unless the channel itself was closed.
-- After a server refused a call because it drains, its address must pass a heartbeat first.
+- The pool goes down the ranked endpoints until it has `max_addresses` that work, all of one priority.
+- A connection is dialled once. Whatever ends it, a new one takes its place.
+- One that is old, broken or no longer wanted keeps taking calls until another is ready.
+- A closed connection never has a call open, unless its peer is dead or the channel itself was closed.
 """
 
 import math
 from collections.abc import Sequence
 from random import Random
 
-from grpc import ChannelConnectivity
+from grpc import ChannelConnectivity as State
 
-from grpc_steady._balancer.connection import Connection, Order, Phase, Slot
-from grpc_steady._balancer.outbox import Outbox
-from grpc_steady._balancer.rotation import Rotation
+from grpc_steady._balancer import dialing
+from grpc_steady._balancer.connection import Address, Connection, Phase, Silence, Subchannel
+from grpc_steady._balancer.effects import Effects, Order
+from grpc_steady._balancer.ranking import rank, subset_size
 from grpc_steady._policy.checks import seconds_or_never
 from grpc_steady._policy.options import Settings
+from grpc_steady._resolver.endpoint import Endpoint
 from grpc_steady._support.durations import format_duration
 from grpc_steady.events import Close, CloseReason, Dial
 
-FIRST_REDIAL, _REDIAL_GROWTH = 0.05, 1.6
-# The longest wait before a redial: while calls wait out an outage, later in it, and while others serve.
-REDIAL_WHILE_CALLS_WAIT, REDIAL_IN_OUTAGE, REDIAL_WHILE_SERVING = 0.2, 2.0, 10.0
-
-_READY_POLL = 0.2
 _STILLBORN = 0.1  # a connection that ends this young, unused, counts as a failed dial
-_SILENT_TOO_LONG, _TOO_YOUNG_TO_GIVE_UP = 0.1, 1.0
-_REDIAL_GRACE = 1.0  # after a loss or in an outage, a dial counts as a first one for only this long
-_BELIEVE_CUT_EVERY = 1.0
-_LOSS_CONFIRMS_WITHIN = 1.0
+_SAME_EVENT = 1.0  # a call and its connection tell of one break at most this far apart
+_REDIAL_UNASKED = 1.0  # how long after its last call a channel still redials
 _CLOSED_AT_ONCE = "the server closed the connection right after the handshake"
-_HEAD_START = 0.25  # of each address over the next, with balance="first"
+
+type _Key = tuple[str, ...] | None
 
 
 class Pool:
-    def __init__(self, settings: Settings, outbox: Outbox, rotation: Rotation, random: Random) -> None:
-        policy = settings.policy
-        self.slots: list[Slot] = []
+    def __init__(self, settings: Settings, effects: Effects, random: Random) -> None:
+        self.subchannels: list[Subchannel] = []
+        self.ready: list[Connection] = []
         self.retired: set[Connection] = set()
         self.active = False
+        self.resolved = False
+        """Nothing is dialled while the endpoints are unknown or stale."""
         self.used_at = -math.inf
-        self.calls_waiting = False
-        self.resolving = False
-        """Nothing is dialled while the addresses are unknown or stale."""
-        self.idle_timeout = seconds_or_never(policy.idle_timeout)
-        self._settings, self._outbox, self._rotation, self._random = settings, outbox, rotation, random
-        self._lifetime = seconds_or_never(policy.connection_lifetime)
-        self._connect_timeout = seconds_or_never(policy.connect_timeout)
-        self._outage_wait = seconds_or_never(policy.outage_wait) if policy.outage_wait else 0
-        self._outage_since = math.inf
-        self._asked_to_connect = False
-        self._was_lost = False  # a connection was, and none has been made since
+        self.skipped_a_redial = False
+        self._effects, self._random = effects, random
+        self._seed = random.getrandbits(60)
+        self._groups: dict[_Key, list[Subchannel]] = {}
+        self._endpoints: Sequence[Endpoint] = ()
         self._dials = 0
+        self.configure(settings)
 
-    # What calls ask.
-
-    def use(self, now: float, *, until_ready: bool = False) -> None:
-        """A call found nothing ready, or the user asked for a connection."""
-        self.used_at = now
-        self._asked_to_connect |= until_ready and not self._rotation.ready
-        if not self.active:
-            self.active = self.resolving = self._outbox.stirred = True
-        elif not self._rotation.ready and any(
-            self._is_untried(slot) and not slot.next for slot in self.slots
-        ):
-            self._outbox.stirred = True
-
-    @property
-    def connecting(self) -> bool:
-        """A first look-up or dial is under way, which is not an outage."""
-        return self.resolving or any(map(self._is_untried, self.slots))
-
-    def _is_untried(self, slot: Slot) -> bool:
-        return slot.listed and not (slot.failed_dials or slot.current or slot.stalled)
-
-    def wait_until(self, now: float, wait_for_ready: bool | None) -> float:
-        """How long a call that finds nothing ready waits, its deadline aside."""
-        if self.connecting:
-            return math.inf
-        if self._outage_since == math.inf:
-            self._outage_since, self._outbox.stirred = now, True
-        if wait_for_ready is None:
-            return self._outage_since + self._outage_wait
-        return math.inf if wait_for_ready else now
-
-    @property
-    def state(self) -> ChannelConnectivity:
-        if self._rotation.ready:
-            return ChannelConnectivity.READY
-        if not self.active:
-            return ChannelConnectivity.IDLE
-        return ChannelConnectivity.CONNECTING if self.connecting else ChannelConnectivity.TRANSIENT_FAILURE
+    def configure(self, settings: Settings) -> None:
+        self._settings, self._policy = settings, settings.policy
+        self.idle_timeout = seconds_or_never(self._policy.idle_timeout)
+        self._size = subset_size(self._policy) or math.inf
+        self.set_endpoints(self._endpoints)
 
     def connections(self) -> list[Connection]:
-        """All that are open, apart from the retired ones."""
-        return [connection for slot in self.slots for connection in (slot.current, slot.next) if connection]
+        """All that are open."""
+        return [*self.ready, *(dial for each in self.subchannels for dial in each.dials()), *self.retired]
 
-    def everything(self) -> list[Connection]:
-        return [*self.connections(), *self.retired]
+    def dial_errors(self) -> dict[str, str | None]:
+        """For each address in use."""
+        return {
+            name: address.error if (address := each.addresses.get(name)) else None
+            for each in self.subchannels
+            if each.wanted
+            for name in each.endpoint.addresses
+        }
+
+    def is_connecting(self, since: float = -math.inf) -> bool:
+        """Whether the resolver or an address has yet to fail: ever, or `since` then."""
+        return not self.resolved or any(
+            each.wanted and not each.connection and dialing.is_untried(each, since)
+            for each in self.subchannels
+        )
 
     # What happened.
 
-    def set_addresses(self, addresses: Sequence[str]) -> None:
-        known: dict[str, list[Slot]] = {}
-        for slot in self.slots:
-            slot.listed = False
-            known.setdefault(slot.address, []).append(slot)
-        size = self._settings.policy.connections_per_address
-        self.slots = []
-        for address in addresses:
-            self.slots += known.pop(address, []) or [Slot(address) for _ in range(size)]
-        for slot in self.slots:
-            slot.listed = True
-        self.slots += (slot for slots in known.values() for slot in slots)
-        self._publish()
+    def set_endpoints(self, endpoints: Sequence[Endpoint]) -> None:
+        self._endpoints, self._ranked = endpoints, rank(endpoints, self._policy, self._seed)
+        self._draining = {endpoint.addresses for endpoint in endpoints if endpoint.draining}
+        if self.active:
+            self._effects.changed()
 
-    def observe(self, connection: Connection, state: ChannelConnectivity, now: float) -> None:
+    def observe(self, connection: Connection, state: State, now: float) -> None:
         """Take in grpcio's view of a connection."""
-        ready = state is ChannelConnectivity.READY
-        if connection.phase is Phase.READY and not ready:
-            self._lose(connection, now)
-        elif connection.phase is Phase.NOT_SERVING and ready:
-            connection.dialed_at = now
-            self._admit(connection, now)
-        elif connection.phase is Phase.DIALING:
-            if ready and not connection.slot.was_draining:
-                self._admit(connection, now)
-            elif ready or state is ChannelConnectivity.TRANSIENT_FAILURE:
+        phase = connection.phase
+        if state is State.READY:
+            if phase is Phase.NOT_SERVING:
+                connection.dialed_at = now
+            if phase is Phase.DIALING or phase is Phase.NOT_SERVING:
+                self._connected(connection, now)
+        elif phase is Phase.READY or phase is Phase.RETIRED:
+            self._ended(connection, now)
+            if state is State.TRANSIENT_FAILURE:
+                connection.redial_failed_at = min(connection.redial_failed_at, now)
+        elif phase is Phase.DIALING:
+            if state is State.TRANSIENT_FAILURE:
                 connection.phase = Phase.CHECKING
-                self._outbox.order(Order.CHECK, connection)
-            elif state is ChannelConnectivity.CONNECTING:
+                self._effects.order(Order.CHECK, connection)
+            elif state is State.CONNECTING:
                 connection.seen_connecting = True
             elif connection.seen_connecting:
-                self.checked(connection, now, _CLOSED_AT_ONCE)
+                self.dial_failed(connection, now, _CLOSED_AT_ONCE)
 
-    def checked(self, connection: Connection, now: float, error: str | None, *, serving: bool = True) -> None:
-        """A dial was checked, or could not start. It passed unless there is an `error`."""
-        if connection.slot.next is not connection:
+    def dial_failed(self, dial: Connection, now: float, error: str, *, serving: bool = True) -> None:
+        address = dial.subchannel.addresses.get(dial.address)
+        if address is None or address.dial is not dial:
             return
-        if error is None:
-            self._admit(connection, now)
-            return
-        self._dial_failed(connection, now, error)
+        self._report_ended(dial.subchannel, "lost")
+        self._effects.report(Dial, dial, duration=now - dial.dialed_at, error=error)
+        self._back_off(address, now, error)
         if serving:
-            self._drop_dial(connection.slot)
+            self._drop_dial(address)
         else:
-            connection.phase = Phase.NOT_SERVING
+            dial.phase = Phase.NOT_SERVING
 
     def cut(self, connection: Connection, now: float) -> None:
-        """A call says that its connection broke, which it can learn a moment before the link does."""
-        slot = connection.slot
+        """A call says that its connection broke, which it can learn a moment before grpcio's channel."""
         # A server may merely relay those words, and must not be able to make us redial without end.
-        if connection.phase is Phase.READY and now - slot.cut_at > _BELIEVE_CUT_EVERY:
-            slot.cut_at = now
-            self._lose(connection, now)
-        connection.cut_a_call |= connection.phase is Phase.RETIRED
+        if connection.phase is Phase.READY and now - connection.subchannel.cut_at > _SAME_EVENT:
+            connection.subchannel.cut_at = now
+            self._ended(connection, now)
+        if connection.ended_for == "goaway":
+            connection.ended_for = "lost"
 
-    def pings_blamed(self, connection: Connection, now: float, *, lost: bool) -> None:
+    def blamed_for_pings(self, connection: Connection, now: float) -> None:
         """A call was ended for too many pings. A server may relay that, so it takes a loss to confirm it."""
-        if lost:
-            self._outbox.order(Order.SLOW_PINGS, connection)
-        else:
-            connection.pings_blamed_at = now
+        connection.blamed_for_pings_at = now
+        if connection.ended_for in ("goaway", "lost"):
+            self._effects.order(Order.SLOW_PINGS, connection)
 
     def refused(self, connection: Connection, now: float) -> None:
+        """Its server drains."""
         if connection.phase is Phase.READY:
-            connection.slot.was_draining, self._outbox.trouble_at = True, now
-            self._drop_dial(connection.slot)
+            address = connection.subchannel.addresses[connection.address]
+            self._drop_dial(address)
+            self._forget_drain(address)
+            address.refusals = 1 if connection.answered_at > connection.ready_at else address.refusals + 1
+            address.failures, address.refused_on = address.refusals - 1, connection
+            self._back_off(address, now, "the server is shutting down")
             self._retire(connection, "draining", now)
 
+    def renew(self, now: float) -> None:
+        """The settings of connections have changed."""
+        for connection in self.ready:
+            connection.expires_at = now
+
     def retire_idle(self, connection: Connection, now: float) -> None:
-        connection.slot.idle_since = now
-        self._drop_dial(connection.slot)
-        self._retire(connection, "idle", now)
+        connection.subchannel.idle_since = now
+        self._empty(connection.subchannel, "idle", now)
+
+    def give_up(self, connection: Connection, now: float) -> None:
+        """Its peer is dead."""
+        if connection.phase is Phase.READY:
+            self._retire(connection, "unresponsive", now)
+        if connection in self.retired and self._policy.keepalive is not None:
+            self.retired.remove(connection)
+            connection.silence = Silence.DEAD
+            self._effects.order(Order.ABORT, connection)
 
     def release(self, connection: Connection) -> None:
-        """The last call of a retired connection has ended."""
-        if connection in self.retired:
+        """Close a retired connection, unless it is still needed."""
+        address = connection.subchannel.addresses.get(connection.address)
+        needed = connection.open_calls or (address and address.refused_on is connection)
+        if connection in self.retired and not needed:
             self.retired.remove(connection)
-            self._outbox.order(Order.CLOSE, connection)
+            self._effects.order(Order.CLOSE, connection)
+
+    def rest(self, reason: CloseReason, now: float) -> None:
+        for subchannel in self.subchannels:
+            self._empty(subchannel, reason, now)
+        self.subchannels, self._groups = [], {}
+        self.active = self.resolved = self.skipped_a_redial = False
 
     def close(self, now: float) -> None:
-        for slot in self.slots:
-            self._empty(slot, "channel closed", now)
-        for connection in list(self.retired):
-            self.release(connection)
-        self.slots, self.active = [], False
+        self.rest("channel closed", now)
+        while self.retired:
+            self._effects.order(Order.CLOSE, self.retired.pop())
 
     # What is due.
 
-    def advance(self, now: float) -> float:
+    def advance(self, now: float, longest_redial: float) -> float:
         """Act on what is due, and return when to advance again."""
-        wake = self._advance(now) if self.active else math.inf
-        # While a call is open, someone has to be there to see it dropped.
-        return wake if self.active or not self.retired else now + _READY_POLL
-
-    def _advance(self, now: float) -> float:
-        if self.calls_waiting or self._asked_to_connect:
-            self.used_at = now
-        self._drop_unlisted(now)
         in_use = now - self.used_at < self.idle_timeout
-        wake, wanted = now + _READY_POLL, in_use and not self.resolving
-        for slot in self.slots:
-            wake = min(wake, self._expire(slot, now))
-            if wanted and slot.listed:
-                wake = min(wake, self._fill(slot, now))
-                if self._settings.policy.balance == "first" and self._suffices(slot, now):
-                    wanted = False
-        if not (in_use or self._rotation.ready):
-            self._rest(now)
-        elif self._in_trouble(now):
-            self._outbox.trouble_at = now
-        return wake if self.active else math.inf
-
-    def _in_trouble(self, now: float) -> bool:
-        """Nothing can be trusted with a call, and not merely because a quick dial is under way."""
-        ready = self._rotation.ready
-        if self.resolving or any(connection.trusted for connection in ready):
-            return False
-        return (
-            bool(ready)
-            or not self.slots
-            or any(
-                slot.failed_dials or (slot.next and now - slot.next.dialed_at > _HEAD_START)
-                for slot in self.slots
-            )
-        )
-
-    def _drop_unlisted(self, now: float) -> None:
-        if all(slot.listed for slot in self.slots):
-            return
-        replaced = any(connection.slot.listed and connection.trusted for connection in self._rotation.ready)
-        for slot in self.slots:
-            if not slot.listed:
-                self._drop_dial(slot)
-                if replaced or not slot.current:
-                    self._empty(slot, "unlisted", now)
-        self.slots = [slot for slot in self.slots if slot.listed or slot.current]
-
-    def _expire(self, slot: Slot, now: float) -> float:
-        current, dial = slot.current, slot.next
-        if current and not current.open_calls and now - current.used_at >= self.idle_timeout:
-            self.retire_idle(current, now)
-        elif current and dial and slot.replacing_for == "unresponsive" and current.trusted:
-            self._drop_dial(slot)
-        elif dial and dial.phase is not Phase.NOT_SERVING:
-            if now - dial.dialed_at >= self._connect_timeout:
-                self.checked(
-                    dial, now, f"timed out: no handshake within {format_duration(self._connect_timeout)}"
-                )
-                return now
-            if now - dial.dialed_at > _REDIAL_GRACE and (self._was_lost or self._outage_since <= now):
-                slot.stalled = True
-            return now + _dial_poll(now - dial.dialed_at)
-        return math.inf
-
-    def _fill(self, slot: Slot, now: float) -> float:
-        """Dial if the slot is empty or its connection needs replacing."""
-        if slot.next or slot.idle_since > self.used_at:
+        if not (in_use or self.ready):
+            self.rest("idle", now)
             return math.inf
-        due = self._redial_at(slot, now)
-        if slot.current:
-            given_up_at = self._given_up_at(slot.current)
-            slot.replacing_for = "unresponsive" if now >= given_up_at else "lifetime"
-            due = max(due, min(given_up_at, slot.current.expires_at))
-        if now < due:
-            return due
-        self._dials += 1
-        slot.next = Connection(self._dials, slot.address, slot, now)
-        self._outbox.order(Order.DIAL, slot.next)
-        return now + _dial_poll(0)
+        if self.resolved:
+            self._choose(now)
+        serving = any(each.subchannel.wanted and each.trusted for each in self.ready)
+        # However many addresses are down, the channel dials at the rate of `max_addresses`.
+        crowding = max(len(self._groups) / self._size, 1)
+        first = (self._settings.first_redial or dialing.FIRST_REDIAL) * crowding
+        longest = (self._settings.longest_redial or longest_redial) * crowding
+        wake = self.used_at + self.idle_timeout if in_use else math.inf
+        for subchannel in self.subchannels:
+            wake = min(wake, self._expire(subchannel, now))
+            if not subchannel.wanted:
+                if serving and subchannel.endpoint.addresses not in self._draining:
+                    self._empty(subchannel, "unlisted", now)
+            elif in_use and subchannel.idle_since <= self.used_at:
+                wake = min(wake, self._fill(subchannel, now, first, longest, serving))
+        self.subchannels = [each for each in self.subchannels if each.wanted or self._lingers(each, now)]
+        if self.resolved and not serving:
+            promising = (dialing.is_promising(each, now) for each in self.subchannels if each.wanted)
+            self._effects.look_again |= not any(promising)
+        return wake
 
-    def _given_up_at(self, connection: Connection) -> float:
-        """When to see if a new connection fares better: early if calls have nowhere else to go."""
-        if connection.ejected == "unresponsive":
-            return -math.inf
-        if connection.suspect and connection.heartbeat_left and connection in self._rotation.candidates:
-            return max(
-                connection.heartbeat_at + _SILENT_TOO_LONG, connection.ready_at + _TOO_YOUNG_TO_GIVE_UP
-            )
-        return math.inf
+    def _lingers(self, subchannel: Subchannel, now: float) -> bool:
+        if subchannel.connection or subchannel.dials():
+            return True
+        self._empty(subchannel, "unlisted", now)
+        return False
 
-    def _redial_at(self, slot: Slot, now: float) -> float:
-        if not slot.failed_dials:
-            return -math.inf
-        settings = self._settings
-        pause = (settings.first_redial or FIRST_REDIAL) * _REDIAL_GROWTH ** min(slot.failed_dials - 1, 50)
-        return slot.failed_at + min(pause, settings.longest_redial or self._redial_cap(now)) * slot.jitter
+    def _choose(self, now: float) -> None:
+        """Mark the subchannels that are wanted."""
+        policy, before = self._policy, self._groups
+        lingering: dict[_Key, list[Subchannel]] = {}
+        for subchannel in self.subchannels:
+            if not subchannel.wanted:
+                lingering.setdefault(subchannel.endpoint.addresses, []).append(subchannel)
+        self._groups, working, priority = {}, 0, 0
+        for endpoint in self._ranked:
+            if working >= self._size or (working and endpoint.priority != priority):
+                break
+            key = None if policy.balance == "first" else endpoint.addresses
+            if key in self._groups:
+                continue
+            group = (before.get(key) or lingering.get(key, []))[: policy.connections_per_address]
+            while len(group) < policy.connections_per_address:
+                group.append(Subchannel(endpoint))
+                self.subchannels.append(group[-1])
+            for subchannel in group:
+                self._effects.repick |= subchannel.endpoint is not endpoint
+                subchannel.endpoint = endpoint
+            self._groups[key], priority = group, endpoint.priority
+            working += any(dialing.is_promising(subchannel, now) for subchannel in group)
+        wanted = {subchannel for group in self._groups.values() for subchannel in group}
+        for subchannel in self.subchannels:
+            self._effects.repick |= subchannel.wanted != (subchannel in wanted)
+            subchannel.wanted = subchannel in wanted
 
-    def _redial_cap(self, now: float) -> float:
-        best = self._rotation.candidates[0] if self._rotation.candidates else None
-        if best is not None and best.trusted:
-            return REDIAL_WHILE_SERVING
-        # Connections that have all gone silent are as good as none.
-        since = best.doubted_at if best else self._outage_since
-        return REDIAL_WHILE_CALLS_WAIT if since <= now < since + self._outage_wait else REDIAL_IN_OUTAGE
+    def _expire(self, subchannel: Subchannel, now: float) -> float:
+        wake, current = math.inf, subchannel.connection
+        if current and not current.open_calls:
+            wake = current.used_at + self.idle_timeout
+            if now >= wake:
+                self.retire_idle(current, now)
+                return now
+        timeout = seconds_or_never(self._policy.connect_timeout)
+        for dial in subchannel.dials():
+            if current and current.phase is Phase.READY and not self._outdated(current, now):
+                self._drop_dial(subchannel.addresses[dial.address])
+            elif dial.phase is not Phase.NOT_SERVING:
+                if now - dial.dialed_at >= timeout:
+                    self.dial_failed(dial, now, f"timed out: no handshake within {format_duration(timeout)}")
+                wake = min(wake, now + dialing.poll_after(now - dial.dialed_at))
+        return wake
 
-    def _suffices(self, slot: Slot, now: float) -> bool:
-        if slot.current:
-            return slot.current.trusted
-        return not slot.failed_dials and slot.next is not None and now - slot.next.dialed_at < _HEAD_START
+    def _outdated(self, connection: Connection, now: float) -> CloseReason | None:
+        if connection.broken:
+            return "unresponsive"
+        if connection.address not in connection.subchannel.endpoint.addresses:
+            return "unlisted"
+        return "lifetime" if now >= connection.expires_at else None
 
-    def _rest(self, now: float) -> None:
-        for slot in self.slots:
-            self._empty(slot, "idle", now)
-            slot.failed_dials, slot.error, slot.stalled = 0, None, False
-        self.active = self.resolving = self._was_lost = False
-        self._outage_since = math.inf
+    def _fill(self, subchannel: Subchannel, now: float, first: float, longest: float, serving: bool) -> float:
+        """Dial if the subchannel has no connection, or one that is outdated."""
+        current, names = subchannel.connection, dialing.in_order(subchannel)
+        if current:
+            if (reason := self._outdated(current, now)) is None:
+                return current.expires_at
+            if reason == "lifetime":
+                names = (current.address,)
+        wake = math.inf
+        turn_at = max((dial.dialed_at for dial in subchannel.dials()), default=-math.inf) + dialing.HEAD_START
+        for name in names:
+            address = subchannel.addresses.get(name) or Address()
+            if address.dial:
+                continue
+            due = max(turn_at, dialing.redial_at(address, first, longest, serving=serving))
+            if now < due:
+                wake = min(wake, due)
+            elif address.failures and self.used_at + _REDIAL_UNASKED < address.failed_at:
+                self.skipped_a_redial = True
+            else:
+                self._dials += 1
+                subchannel.addresses[name] = address
+                address.dial = Connection(self._dials, name, subchannel, now)
+                self._effects.order(Order.DIAL, address.dial)
+                return now + dialing.poll_after(0)
+        return wake
 
     # Transitions.
 
-    def _admit(self, connection: Connection, now: float) -> None:
-        slot = connection.slot
-        previous = slot.current or (slot.ended and slot.ended[0])
-        # It is the same server, unless the address hides several.
-        if previous and self._settings.policy.connections_per_address == 1:
-            connection.inherit_failures(previous)
-        self._report_ended(slot, "goaway")
-        self._outbox.report(Dial, connection, duration=now - connection.dialed_at, error=None)
+    def _connected(self, connection: Connection, now: float) -> None:
+        subchannel = connection.subchannel
+        address = subchannel.addresses[connection.address]
+        self._report_ended(subchannel, "goaway")
+        self._effects.report(Dial, connection, duration=now - connection.dialed_at, error=None)
+        connection.failures_before, address.failures = address.failures, 0
+        address.dial = address.error = None
+        self._clear(subchannel)
+        subchannel.addresses, subchannel.last_address = {connection.address: address}, connection.address
         connection.phase, connection.ready_at, connection.used_at = Phase.READY, now, now
-        if old := slot.current:
+        lifetime = seconds_or_never(self._policy.connection_lifetime)
+        connection.expires_at = now + lifetime * self._random.uniform(0.9, 1.1)
+        if old := subchannel.connection:
             connection.used_at = now if old.open_calls else old.used_at  # rotation is not use
-            self._retire(old, slot.replacing_for, now)
-        connection.expires_at = now + self._lifetime * self._random.uniform(0.9, 1.1)
-        slot.current, slot.next, slot.error, slot.was_draining = connection, None, None, False
-        self._was_lost = slot.stalled = False
-        slot.stillborn_after, slot.failed_dials = slot.failed_dials, 0
-        self._outage_since, self._asked_to_connect = math.inf, False
-        self._publish()
+            self._retire(old, self._outdated(old, now) or "unresponsive", now)
+        subchannel.connection = connection
+        self.ready.append(connection)
+        self._effects.changed()
 
-    def _dial_failed(self, connection: Connection, now: float, error: str) -> None:
-        slot = connection.slot
-        self._report_ended(slot, "lost")
-        self._outbox.report(Dial, connection, duration=now - connection.dialed_at, error=error)
-        if not slot.failed_dials:
-            self._outbox.trouble_at = now
-        self._back_off(slot, now, error)
+    def _ended(self, connection: Connection, now: float) -> None:
+        """The server has ended it."""
+        subchannel = connection.subchannel
+        address = subchannel.addresses.get(connection.address)
+        if connection.phase is Phase.READY and address:
+            if now - connection.ready_at < _STILLBORN and connection.answered_at < connection.ready_at:
+                address.failures = connection.failures_before
+                self._back_off(address, now, _CLOSED_AT_ONCE)
+            subchannel.ended, self._effects.look_again = (connection, now, connection.open_calls), True
+            self._retire(connection, "goaway", now)
+        elif address and address.refused_on is connection:
+            address.refusals = address.failures = 0
+            self._forget_drain(address)
+            self._effects.look_again = self._effects.pending = True
+        if connection.ended_for not in ("goaway", "lost"):
+            connection.ended_for = "goaway"
+        if now - connection.blamed_for_pings_at < _SAME_EVENT:
+            connection.blamed_for_pings_at = -math.inf
+            self._effects.order(Order.SLOW_PINGS, connection)
 
-    def _back_off(self, slot: Slot, now: float, error: str) -> None:
-        slot.failed_dials += 1
-        slot.failed_at, slot.error, slot.jitter = now, error, self._random.uniform(0.6, 1.0)
+    def _back_off(self, address: Address, now: float, error: str) -> None:
+        self._effects.look_again |= not address.failures
+        address.failures += 1
+        address.failed_at, address.error, address.jitter = now, error, self._random.uniform(0.6, 1.0)
 
-    def _lose(self, connection: Connection, now: float) -> None:
-        slot = connection.slot
-        connection.lost_at = self._outbox.trouble_at = now
-        slot.ended, self._was_lost = (connection, now, connection.open_calls), True
-        if now - connection.ready_at < _STILLBORN and connection.answered_at < connection.ready_at:
-            slot.failed_dials = slot.stillborn_after
-            self._back_off(slot, now, _CLOSED_AT_ONCE)
-        if now - connection.pings_blamed_at < _LOSS_CONFIRMS_WITHIN:
-            self._outbox.order(Order.SLOW_PINGS, connection)
-        self._retire(connection, None, now)
-
-    def _retire(self, connection: Connection, reason: CloseReason | None, now: float) -> None:
-        connection.phase, connection.slot.current = Phase.RETIRED, None
-        if reason:
+    def _retire(self, connection: Connection, reason: CloseReason, now: float) -> None:
+        connection.phase, connection.ended_for, connection.subchannel.connection = Phase.RETIRED, reason, None
+        if reason != "goaway":
             self._report_close(connection, reason, now, connection.open_calls)
+        self.ready.remove(connection)
         self.retired.add(connection)
-        if not connection.open_calls:
-            self.release(connection)
-        self._publish()
+        self.release(connection)
+        self._effects.changed()
 
-    def _drop_dial(self, slot: Slot) -> None:
-        if slot.next:
-            slot.next.phase = Phase.RETIRED
-            self._outbox.order(Order.CLOSE, slot.next)
-            slot.next = None
+    def _drop_dial(self, address: Address) -> None:
+        if dial := address.dial:
+            dial.phase, address.dial = Phase.RETIRED, None
+            self._effects.order(Order.CLOSE, dial)
 
-    def _empty(self, slot: Slot, reason: CloseReason, now: float) -> None:
-        self._report_ended(slot, "lost")
-        self._drop_dial(slot)
-        if slot.current:
-            self._retire(slot.current, reason, now)
+    def _forget_drain(self, address: Address) -> None:
+        if kept := address.refused_on:
+            address.refused_on = None
+            self.release(kept)
 
-    def _report_ended(self, slot: Slot, reason: CloseReason) -> None:
-        if slot.ended:
-            (connection, ended_at, open_calls), slot.ended = slot.ended, None
-            self._report_close(connection, "lost" if connection.cut_a_call else reason, ended_at, open_calls)
+    def _clear(self, subchannel: Subchannel) -> None:
+        for address in subchannel.addresses.values():
+            self._drop_dial(address)
+            self._forget_drain(address)
+
+    def _empty(self, subchannel: Subchannel, reason: CloseReason, now: float) -> None:
+        self._report_ended(subchannel, "lost")
+        self._clear(subchannel)
+        if subchannel.connection:
+            self._retire(subchannel.connection, reason, now)
+
+    def _report_ended(self, subchannel: Subchannel, reason: CloseReason) -> None:
+        if subchannel.ended:
+            (connection, ended_at, open_calls), subchannel.ended = subchannel.ended, None
+            reason = "lost" if connection.ended_for == "lost" else reason
+            self._report_close(connection, reason, ended_at, open_calls)
 
     def _report_close(self, connection: Connection, reason: CloseReason, now: float, open_calls: int) -> None:
-        self._outbox.report(
+        self._effects.report(
             Close, connection, reason=reason, age=now - connection.ready_at, open_calls=open_calls
         )
-
-    def _publish(self) -> None:
-        self._rotation.set_ready([slot.current for slot in self.slots if slot.current])
-        self._outbox.stirred = True
-
-
-def _dial_poll(age: float) -> float:
-    """Looking again after an eighth of the time so far adds little to any dial, and little work."""
-    return min(max(age / 8, 0.0005), 0.05)

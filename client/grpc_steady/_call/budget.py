@@ -1,52 +1,38 @@
-"""Caps on retries and hedges.
-
-They work from the channel's running totals, so a healthy call only has to count itself.
-"""
+"""Caps on retries and hedges."""
 
 import math
-from typing import Protocol
 
-from grpc_steady._policy.method import Retry
-from grpc_steady._policy.policy import Budget, Throttle
+from grpc_steady._policy.method import Hedge, Retry
+from grpc_steady._policy.policy import Budget, Policy, Throttle
 
-
-class Totals:
-    __slots__ = ("calls", "successes")
-
-    def __init__(self) -> None:
-        self.calls = self.successes = 0
+_TOKEN = 1000  # gRFC A6 counts in thousandths
 
 
-class Allowance(Protocol):
+class Allowance:
+    """Allows everything."""
+
     def balance(self) -> float:
         """How many extra attempts it would allow now."""
+        return math.inf
 
     def note_failure(self) -> None:
         """An attempt failed with a code that is worth repeating."""
 
     def spend(self) -> bool:
         """Take one extra attempt, if it is allowed."""
-
-
-class _Unlimited:
-    def balance(self) -> float:
-        return math.inf
-
-    def note_failure(self) -> None:
-        pass
-
-    def spend(self) -> bool:
         return True
 
 
-class _ShareOfCalls(_Unlimited):
-    def __init__(self, budget: Budget, totals: Totals) -> None:
-        self._budget, self._totals = budget, totals
-        self._tokens, self._counted = float(budget.burst), totals.calls
+class _ShareOfCalls(Allowance):
+    """Works from the channel's count of calls, so that a healthy call only has to count itself."""
+
+    def __init__(self, budget: Budget, budgets: Budgets) -> None:
+        self._budget, self._budgets = budget, budgets
+        self._tokens, self._counted = float(budget.burst), budgets.calls
 
     def balance(self) -> float:
-        earned = (self._totals.calls - self._counted) * self._budget.ratio
-        self._tokens, self._counted = min(self._tokens + earned, self._budget.burst), self._totals.calls
+        earned = (self._budgets.calls - self._counted) * self._budget.ratio
+        self._tokens, self._counted = min(self._tokens + earned, self._budget.burst), self._budgets.calls
         return self._tokens
 
     def spend(self) -> bool:
@@ -55,43 +41,42 @@ class _ShareOfCalls(_Unlimited):
         return allowed
 
 
-class _Throttled:
+class Throttled(Allowance):
     """gRFC A6: failures cost a token, successes earn some, and more than half must be left."""
 
-    def __init__(self, throttle: Throttle, totals: Totals) -> None:
-        self._throttle, self._totals = throttle, totals
-        self._tokens, self._counted = throttle.max_tokens, totals.successes
+    def __init__(self, throttle: Throttle) -> None:
+        self._tokens = self._most = round(throttle.max_tokens * _TOKEN)
+        self._earning = round(throttle.token_ratio * _TOKEN)
 
     def balance(self) -> float:
-        earned = (self._totals.successes - self._counted) * self._throttle.token_ratio
-        self._tokens = min(self._tokens + earned, self._throttle.max_tokens)
-        self._counted = self._totals.successes
-        return max(self._tokens - self._throttle.max_tokens / 2, 0)
+        return max(self._tokens - self._most // 2, 0) / _TOKEN
+
+    def note_success(self) -> None:
+        self._tokens = min(self._tokens + self._earning, self._most)
 
     def note_failure(self) -> None:
-        self.balance()
-        self._tokens = max(self._tokens - 1, 0)
+        self._tokens = max(self._tokens - _TOKEN, 0)
 
     def spend(self) -> bool:
         return self.balance() > 0
 
 
 class Budgets:
-    """A channel's two allowances."""
+    def __init__(self, policy: Policy) -> None:
+        self.calls = 0
+        retries, hedges = policy.retry_budget, policy.hedge_budget
+        self.hedges = _ShareOfCalls(hedges, self) if hedges else Allowance()
+        self._ours, self._configs = Allowance(), Allowance()
+        if isinstance(retries, Throttle):
+            # As in grpcio, only a service config's own methods fill and drain its throttle.
+            self._ours, self._configs = Throttled(retries), Throttled(retries)
+        elif retries:
+            self._ours = _ShareOfCalls(retries, self)
 
-    def __init__(self, retries: Budget | Throttle | None, hedges: Budget | None, totals: Totals) -> None:
-        self.retries, self.hedges = _allowance(retries, totals), _allowance(hedges, totals)
+    def retries_of(self, retry: Retry | None, hedge: Hedge | None) -> Allowance:
+        if retry and retry.budgeted:
+            return self._ours
+        return self._configs if retry or hedge else Allowance()
 
-    def spend_on_retry(self, retry: Retry) -> bool:
-        return not (retry.budgeted or isinstance(self.retries, _Throttled)) or self.retries.spend()
-
-    def spend_on_hedge(self) -> bool:
-        # A6's throttle holds hedges back too.
-        throttled = isinstance(self.retries, _Throttled) and not self.retries.spend()
-        return not throttled and self.hedges.spend()
-
-
-def _allowance(setting: Budget | Throttle | None, totals: Totals) -> Allowance:
-    if setting is None:
-        return _Unlimited()
-    return _Throttled(setting, totals) if isinstance(setting, Throttle) else _ShareOfCalls(setting, totals)
+    def retries_left(self) -> float:
+        return min(self._ours.balance(), self._configs.balance())

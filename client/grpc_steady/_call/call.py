@@ -1,8 +1,10 @@
 """One logical call, from its first attempt to its outcome.
 
-It is driven by callbacks: an attempt ends, its one timer fires, the pool changes, the caller cancels.
-At any moment it has attempts under way, or it owes one (while it backs off or waits for a connection),
-or it is settled. A driver supplies `_open` and `_failure_of`, and waits with `watch`.
+It is driven by callbacks: an attempt ends, a timer fires, the pool changes, the caller cancels. At any moment
+it has attempts under way, or it owes one (while it backs off or waits for a connection), or it is settled.
+A driver supplies `_open`, `_failure_of` and `_has_headers`, and waits with `watch`.
+
+Methods that return a step need the lock, and the step is taken outside it.
 """
 
 import math
@@ -13,83 +15,67 @@ from typing import Any
 import grpc
 from grpc import StatusCode
 
-from grpc_steady._balancer.connection import Connection, Phase
-from grpc_steady._call.attempt import Attempt, Narrator
-from grpc_steady._call.deadlines import current_deadline
+from grpc_steady._balancer.connection import Connection, Phase, Silence
+from grpc_steady._call.attempt import Attempt
+from grpc_steady._call.call_events import CallEvents
 from grpc_steady._call.diagnosis import diagnose
+from grpc_steady._call.dispatcher import Admitted, Dispatcher
 from grpc_steady._call.plan import Again, CallPlan, Failure, first_hedge_delay
-from grpc_steady._call.request import Binding, Metadata, metadata_problem
-from grpc_steady._channel.core import Core
-from grpc_steady._channel.runtime import Timer
+from grpc_steady._call.request import Binding, Metadata
+from grpc_steady._call.runtime import Timer
 from grpc_steady._support import wire
 from grpc_steady._support.durations import format_duration
-from grpc_steady._support.reporter import guarded
-from grpc_steady._support.status import (
-    CANCELLED,
-    CANNOT_SERIALIZE,
-    CHANNEL_CLOSED,
-    EXPIRED,
-    Status,
-    own_status,
-)
+from grpc_steady._support.log import guarded, logger
+from grpc_steady._support.status import CANCELLED, CHANNEL_CLOSED, EXPIRED, Status, own_status
 from grpc_steady.events import AttemptKind
+
+type Step = Callable[[], None]
 
 _OK, _NEVER = StatusCode.OK, math.inf
 _HEDGE_AGAIN_IN = 0.1  # when there was nowhere to send it
-_TIMER_SLACK = 0.01  # grpcio's clock is not ours
+_TRIED_KEPT = 16  # enough to steer retries, and a long stream must not hold on to every old connection
+# gRPC counts 32 bytes for each header, and adds headers of its own.
+_HEADER_OVERHEAD, _OWN_HEADERS = 32, 512
 
 
 class Call:
-    __slots__ = (
-        *("_by_default", "_done_callbacks", "_last_status", "_live", "_metadata", "_narrator", "_not_run"),
-        *("_owed", "_plan", "_timer", "_tried", "_wait_for_ready", "_watchers", "attempts", "binding"),
-        *("cancelled", "compression", "core", "credentials", "current", "deadline", "done", "failure"),
-        *("payload", "route", "settled", "started", "version"),
-    )
+    # Defaults stand here, and not in __init__, because a healthy call changes few of them.
+    settled = False
+    """The outcome is decided."""
+    done = False
+    """It has also been reported, so the caller may see it."""
+    failure: Status | None = None
+    """The outcome, if it is of our making."""
+    cancelled = False
+    current: Attempt | None = None
+    """The attempt to read from and write to, or the one that gave the outcome."""
+    version = 0
+    """Counts the changes that a waiter could care about."""
+    attempts = 0
+    _not_run = 0
+    _owed: AttemptKind | None = None
+    _live: tuple[Attempt, ...] = ()
+    _tried: tuple[Connection, ...] = ()
+    _last_status: Status | None = None
+    _plan: CallPlan | None = None
+    _timer: Timer | None = None
+    _events: CallEvents | None = None
+    _watchers: tuple[Callable[[], object], ...] = ()
+    _done_callbacks: tuple[Callable[[], object], ...] = ()
 
     def __init__(
         self,
-        core: Core,
+        core: Dispatcher,
         binding: Binding,
-        payload: Any,
-        timeout: float | None,
-        metadata: Any,
+        admitted: Admitted,
         credentials: grpc.CallCredentials | None,
         wait_for_ready: bool | None,
         compression: grpc.Compression | None,
     ) -> None:
-        if not (credentials is None or isinstance(credentials, grpc.CallCredentials)):
-            raise TypeError(f"credentials must be grpc.CallCredentials, not a {type(credentials).__name__}")
-        self.core, self.binding, self.payload = core, binding, payload
-        self.route = route = binding.route
-        self.started = now = core.now()
-        enclosing = current_deadline.get()
-        limit, self._by_default = route.time_limit(timeout, None if enclosing is None else enclosing - now)
-        self.deadline = now + limit
-        self._metadata = tuple(metadata) if metadata else ()
-        self.credentials, self.compression, self._wait_for_ready = credentials, compression, wait_for_ready
-        self._narrator = self._new_narrator() if core.reporter.follows_calls() else None
-
-        self.settled = False
-        """The outcome is decided."""
-        self.done = False
-        """It has also been reported, so the caller may see it."""
-        self.failure: Status | None = None
-        """The outcome, if it is of our making."""
-        self.cancelled = False
-        self.current: Attempt | None = None
-        """The attempt to read from and write to, or the one that gave the outcome."""
-        self.version = 0
-        """Counts the changes that a waiter could care about."""
-        self.attempts = self._not_run = 0
-        self._owed: AttemptKind | None = None
-        self._live: tuple[Attempt, ...] = ()
-        self._tried: tuple[Connection, ...] = ()
-        self._last_status: Status | None = None
-        self._plan: CallPlan | None = None
-        self._timer: Timer | None = None
-        self._watchers: tuple[Callable[[], object], ...] = ()
-        self._done_callbacks: tuple[Callable[[], object], ...] = ()
+        self.core, self.binding = core, binding
+        self.route, self.payload, self._metadata, self._key, self.started, self._limit, self._first = admitted
+        self.deadline = self.started + self._limit
+        self.credentials, self._wait_for_ready, self.compression = credentials, wait_for_ready, compression
 
     # What a driver supplies.
 
@@ -101,43 +87,46 @@ class Call:
         """The status of a grpcio call that is done, or None if it is OK."""
         raise NotImplementedError
 
+    def _has_headers(self, raw: Any) -> bool:
+        """Whether response headers have come, even empty ones. Asked only if `route.headers_commit`."""
+        raise NotImplementedError
+
     def _cancel_raw(self, raw: Any) -> None:
         raw.cancel()
 
+    def _take(self, step: Step) -> None:
+        """It may run the user's code."""
+        step()
+
     # What a driver calls.
 
-    def start(self) -> None:
-        core = self.core
-        problem = metadata_problem(self._metadata) if self._metadata else None
-        if problem or (self.payload is None and not self.route.streams_requests):
-            self.abort(problem or CANNOT_SERIALIZE)
-            return
+    def start(self, failed: Any = None) -> None:
+        """`failed` is the grpcio call, if the first attempt has been made already, without a `Call`."""
+        core, first, attempt = self.core, self._first, None
+        if core.reporter.follows_calls():
+            self._events = self._new_events()
         try:
             with core.lock:
-                if core.closed:
-                    raise core.runtime.closed_error()
                 core.calls.add(self)
-                core.balancer.totals.calls += 1
-                connection = core.pick(self.route, self.started) if self.started < self.deadline else None
-                attempt = connection and self._begin(connection, "first", self.started)
-            if attempt:
-                self._send(attempt, raising=True)
+                if type(first) is Connection:
+                    attempt = self._begin(first, "first", self.started)
+            self._first = None
+            if attempt is None:
+                if isinstance(first, Status):
+                    self.abort(first)
+                else:
+                    self._owed = "first"
+                    self.launch()
+            elif failed is not None:
+                attempt.raw = failed
+                self._raw_ended(attempt, failed)
+            elif core.closed:
+                self.abort(CHANNEL_CLOSED)
             else:
-                self._owed = "first"
-                self.launch()
+                self._send(attempt, raising=True)
         except BaseException:
             self.cancel()  # the caller gets no handle to do it with
             raise
-
-    def take_over(self, connection: Connection, started: float, deadline: float, raw: Any) -> None:
-        """Go on from a first attempt that was made without a `Call`, and failed."""
-        attempt = Attempt(connection, started, 1, "first", deadline - started)
-        attempt.raw = raw
-        with self.core.lock:
-            self.core.calls.add(self)
-            self.started, self.deadline, self.attempts = started, deadline, 1
-            self.current, self._live, self._tried = attempt, (attempt,), (connection,)
-        self._raw_ended(attempt, raw)
 
     def watch(self, version: int, watcher: Callable[[], object]) -> bool:
         """Call `watcher` once, at the next change. Return False if there has been one since `version`."""
@@ -172,76 +161,96 @@ class Call:
                 return False
             self.cancelled = cancelled
             step = self._settle(status.code, status)
-        step()
+        self._take(step)
         return True
 
-    def strand(self, status: Status) -> None:
+    # What the channel calls.
+
+    def orphan(self, status: Status) -> None:
         """End without touching grpcio or running callbacks: they belong to another process or loop."""
         if not self.settled:
             self.failure, self._live = status, ()
         self.settled = self.done = True
 
-    # Starting attempts. Methods that return a step need the lock, and the step is taken outside it.
-
     def launch(self) -> None:
         """Start the attempt that is owed, if any."""
-        with self.core.lock:
-            step = self._place(self.core.now()) if self._owed and not self.settled else None
-        if step is not None:
-            step()
+        self._decide(self._place)
 
-    def _place(self, now: float) -> Callable[[], None] | None:
-        core, kind = self.core, self._owed
-        assert kind is not None
-        connection = core.pick(self.route, now, self._tried) if now < self.deadline else None
+    def hedge_off_silence(self) -> None:
+        """Hedge if every attempt is on a silent connection, and there is a better one."""
+        if all(attempt.connection.silence >= Silence.SUSPECT for attempt in self._live):
+            self._decide(self._hedge, CallPlan.may_leave_silence)
+
+    def leave(self, connection: Connection) -> None:
+        """End its attempts on a dead connection, or move a stream that can resume off a silent one."""
+        for attempt in self._live:
+            if attempt.connection is connection:
+                self._decide(self._leave, attempt)
+
+    def _decide(self, decision: Callable[..., Step | None], *arguments: Any) -> None:
+        """Every callback comes through here, so that no error of ours leaves the call unfinished."""
+        try:
+            with self.core.lock:
+                step = None if self.settled else decision(*arguments)
+        except Exception as error:
+            step = partial(self._crash, error)
+        if step is not None:
+            self._take(step)
+
+    # Starting attempts.
+
+    def _place(self) -> Step | None:
+        core, kind, now = self.core, self._owed, self.core.now()
+        if kind is None:
+            return None
+        if core.closed:
+            return self._settle(CHANNEL_CLOSED.code, CHANNEL_CLOSED)
+        if now >= self.deadline:
+            return self._expire()
+        connection = core.begin(self.route, now, self.deadline - now, self._tried, self._key)
         if connection is None:
             return self._wait(now)
         self._owed = None
         core.waiting.pop(self, None)
+        self._clear_timer()
         return partial(self._send, self._begin(connection, kind, now))
 
-    def _wait(self, now: float) -> Callable[[], None] | None:
+    def _wait(self, now: float) -> Step | None:
         core = self.core
-        if core.closed:
-            return self._settle(CHANNEL_CLOSED.code, CHANNEL_CLOSED)
-        if now >= self.deadline:
-            status = EXPIRED
-            if self in core.waiting:
-                status = core.no_backend(status.code, f"{self._expiry()} with ", self._last_status)
-            return self._settle(status.code, status)
         wait_for_ready = self.route.wait_for_ready if self._wait_for_ready is None else self._wait_for_ready
-        until = core.balancer.pool.wait_until(now, wait_for_ready)
-        if core.balancer.outbox.stirred:
-            core.upkeep.stir()
+        until = core.balancer.outages.wait_until(now, wait_for_ready)
+        if core.balancer.effects.pending:
+            core.wake()
         if now >= until:
-            return self._settle(
-                StatusCode.UNAVAILABLE, core.no_backend(StatusCode.UNAVAILABLE, "", self._last_status)
-            )
+            return self._settle(StatusCode.UNAVAILABLE, self._no_backend(StatusCode.UNAVAILABLE, ""))
         core.waiting[self] = None
-        self._set_timer(min(until, self.deadline) - now, self.launch)
+        self._set_timer(min(until, self.deadline) - now, self._place)
         return None
 
+    def _expire(self) -> Step:
+        status = EXPIRED
+        if self in self.core.waiting:
+            status = self._no_backend(status.code, f"{self._expiry()} with ")
+        return self._settle(status.code, status)
+
     def _begin(self, connection: Connection, kind: AttemptKind, now: float) -> Attempt:
-        route = self.route
-        self.core.balancer.begin(connection, route, now)
         self.attempts = number = self.attempts + 1
-        self.current = attempt = Attempt(connection, now, number, kind, self.deadline - now)
+        self.current = attempt = Attempt(connection, now, number, kind)
         self._live += (attempt,)
-        self._tried += (connection,)
-        if route.needs_plan:
-            if not route.streams_responses and (limit := self._attempt_limit()) < attempt.timeout:
-                attempt.timeout, attempt.cut_short = limit, True
-            delay = self._plan.hedge_delay() if self._plan else first_hedge_delay(route)
-            self._set_timer(delay, self._hedge)
-        elif self._timer is not None:
-            self._clear_timer()
+        if self.route.sets_timers:
+            self._set_timers(attempt)
         return attempt
 
-    def _attempt_limit(self) -> float:
-        return _NEVER if self._plan and self._plan.on_last_attempt else self.route.attempt_timeout
+    def _set_timers(self, attempt: Attempt) -> None:
+        route = self.route
+        if route.hedge is not None:
+            self._set_timer(self._plan.hedge_delay() if self._plan else first_hedge_delay(route), self._hedge)
+        if route.attempt_timeout < _NEVER:
+            attempt.timer = self._later(route.attempt_timeout, self._attempt_timed_out, attempt)
 
     def _send(self, attempt: Attempt, *, raising: bool = False) -> None:
-        timeout, metadata = None if attempt.timeout == _NEVER else attempt.timeout, self._metadata
+        timeout = None if self.deadline == _NEVER else self.deadline - attempt.started
+        metadata = self._metadata
         if previous := attempt.number - 1 - self._not_run:
             metadata += ((wire.PREVIOUS_ATTEMPTS_HEADER, str(previous)),)
         try:
@@ -258,130 +267,152 @@ class Call:
             self._cancel_raw(raw)
         self.changed()
 
-    def rescue(self) -> None:
-        """Hedge if every attempt is on a silent connection, and there is a better one."""
-        if all(attempt.connection.silent for attempt in self._live):
-            self._hedge(CallPlan.may_rescue)
-
-    def _hedge(self, allowed: Callable[[CallPlan], bool] = CallPlan.may_hedge) -> None:
-        core = self.core
-        with core.lock:
-            if self.settled or not self._live:
-                return
-            now = core.now()
-            for live in self._live:
-                if live.connection.phase is Phase.READY:
-                    core.upkeep.run_by(live.connection.overdue_at, now)
-            connection = core.pick(self.route, now, self._tried)
-            if connection is None or connection.suspect:
-                if allowed is CallPlan.may_hedge:
-                    self._set_timer(_HEDGE_AGAIN_IN, self._hedge)
-                return
-            if not allowed(self._planned()):
-                return
-            attempt = self._begin(connection, "hedge", now)
-        self._send(attempt)
+    def _hedge(self, allowed: Callable[[CallPlan], bool] = CallPlan.may_hedge) -> Step | None:
+        core, now = self.core, self.core.now()
+        if not self._live:
+            return None
+        in_use = tuple(attempt.connection for attempt in self._live)
+        for each in in_use:
+            if each.phase is Phase.READY:
+                core.wake(each.overdue_at)
+        connection = core.begin(self.route, now, self.deadline - now, self._tried + in_use, self._key)
+        if connection is not None and connection.silence < Silence.SUSPECT:
+            if allowed(self._planned()):
+                return partial(self._send, self._begin(connection, "hedge", now))
+        elif allowed is CallPlan.may_hedge:
+            self._set_timer(_HEDGE_AGAIN_IN, self._hedge)
+        if connection is not None:
+            core.end(connection, self.route, now, None)
+        return None
 
     # Ending attempts.
 
     def _raw_ended(self, attempt: Attempt, raw: Any) -> None:
-        if attempt.code is not None:
-            return
-        status = self._failure_of(raw)
-        with self.core.lock:
-            if attempt.code is not None or self.settled:
-                return
-            if status is not None:
-                step = self._failed(attempt, status)
-            else:
-                if attempt is not self.current:
-                    self.route.latency.hedged_in_vain()
-                    self.current = attempt
-                self._release(attempt, _OK)
-                step = self._settle(_OK, None, attempt)
-        step()
+        if attempt.code is None:
+            self._decide(self._ended, attempt, raw)
 
-    def _failed(self, attempt: Attempt, status: Status) -> Callable[[], None]:
+    def _ended(self, attempt: Attempt, raw: Any) -> Step | None:
+        if attempt.code is not None:
+            return None
+        status = self._failure_of(raw)
+        if status is not None:
+            return self._failed(attempt, status)
+        if attempt is not self.current:
+            self.route.stats.hedged_in_vain()
+            self.current = attempt
+        self._release(attempt, _OK)
+        return self._settle(_OK, None, attempt)
+
+    def _failed(self, attempt: Attempt, status: Status) -> Step | None:
         core, now = self.core, self.core.now()
         if core.closed:
             self._release(attempt, status.code)
             return self._settle(status.code, None, attempt)
-        failure, own = diagnose(core, attempt, status, now), None
-        if status.code is StatusCode.DEADLINE_EXCEEDED:
-            if attempt.cut_short and now + _TIMER_SLACK >= attempt.started + self.route.attempt_timeout:
-                return self._timed_out(attempt, "attempt_timeout", self.route.attempt_timeout)
-            if self._by_default and now + _TIMER_SLACK >= self.deadline:
-                own = own_status(status.code, f"{self._expiry()} on {self._whereabouts()}")
-        return self._decide(attempt, status, failure, own)
+        if attempt.connection.silence is Silence.DEAD:
+            return self._leave(attempt)
+        failure, own = diagnose(core.balancer.pool, core.nonce, attempt.connection, status, now), None
+        expired = status.code is StatusCode.DEADLINE_EXCEEDED and now - self.started > 0.9 * self._limit
+        if expired and self._limit == self.route.default_timeout:
+            own = own_status(status.code, f"{self._expiry()} on {self._whereabouts(attempt)}")
+        return self._move_on(attempt, status, failure) or self._end_with(attempt, status.code, own)
 
-    def _timed_out(self, attempt: Attempt, setting: str, limit: float) -> Callable[[], None]:
-        problem = (
-            f"nothing came from {self._whereabouts()} within Method.{setting} ({format_duration(limit)})"
-        )
-        status = own_status(StatusCode.DEADLINE_EXCEEDED, problem)
-        return self._decide(attempt, status, Failure(status.code, timed_out=True), status)
+    def _attempt_timed_out(self, attempt: Attempt) -> Step | None:
+        """Giving up gains nothing unless another attempt can follow."""
+        if attempt.code is not None:
+            return None
+        status = self._silent_for(attempt, "attempt_timeout", self.route.attempt_timeout)
+        return self._move_on(attempt, status, Failure(status.code, timed_out=True))
 
-    def _decide(
-        self, attempt: Attempt, status: Status, failure: Failure, own: Status | None
-    ) -> Callable[[], None]:
-        self._release(attempt, status.code)
-        self._last_status = status
-        self._not_run += failure.not_run
-        self._narrator = self._narrator or self._new_narrator()
-        if self._live:
+    def _leave(self, attempt: Attempt) -> Step | None:
+        if attempt.code is not None:
+            return None
+        problem = f"{self._whereabouts(attempt)} stopped answering, and new connections to it timed out"
+        status = own_status(StatusCode.UNAVAILABLE, problem)
+        step = self._move_on(attempt, status, Failure(status.code, broken=True))
+        if step is None and attempt.connection.silence is Silence.DEAD:
+            return self._end_with(attempt, status.code, status)
+        return step
+
+    def _move_on(self, attempt: Attempt, status: Status, failure: Failure) -> Step | None:
+        """End an attempt and go on with others. If the plan has none, change nothing and return None."""
+        again = None
+        if len(self._live) > 1:
             delay = self._planned().after_failed_hedge(failure)
-            if delay is not None:
-                self.current = self._live[-1]
-                self._set_timer(delay, self._hedge)
-                return partial(self._go_on, attempt, None)
-        elif again := self._again(failure, attempt.ended):
-            self.current = None
+            if delay is None:
+                return None
+            self._set_timer(delay, self._hedge)
+        else:
+            if self.route.headers_commit:
+                failure = failure._replace(committed=self._is_committed(attempt))
+            if (again := self._again(attempt, failure)) is None:
+                return None
             self._clear_timer()
-            return partial(self._go_on, attempt, again)
-        self.current = attempt
-        return self._settle(status.code, own, attempt)
+        self._release(attempt, status.code, blame=not failure.not_run)
+        self.current = self._live[-1] if self._live else None
+        self._last_status, self._tried = status, (*self._tried, attempt.connection)[-_TRIED_KEPT:]
+        self._not_run += failure.not_run
+        self._events = self._events or self._new_events()
+        return partial(self._go_on, attempt, again)
 
-    def _again(self, failure: Failure, now: float) -> Again | None:
-        return self._planned().after_failure(failure, now, responded=False, replayable=True)
+    def _is_committed(self, attempt: Attempt) -> bool:
+        headers = sum(_HEADER_OVERHEAD + len(key) + len(value or "") for key, value in self._metadata)
+        too_large = _OWN_HEADERS + headers + self._request_size() > self.route.settings.retry_buffer_size
+        return too_large or (attempt.raw is not None and self._has_headers(attempt.raw))
+
+    def _request_size(self) -> int:
+        return len(self.payload or b"")
+
+    def _again(self, attempt: Attempt, failure: Failure) -> Again | None:
+        return self._planned().after_failure(failure, self.core.now(), responded=False, replayable=True)
 
     def _go_on(self, ended: Attempt, again: Again | None) -> None:
-        assert self._narrator is not None
+        assert self._events is not None
         assert ended.code is not None
-        self._cancel_raw(ended.raw)
-        self._narrator.attempt_ended(ended)
-        if again is None:
-            return
-        self._narrator.retrying(self.attempts + 1, again, ended.code)
-        with self.core.lock:
-            if self.settled:
-                return
-            self._owed = "resume" if again.reason == "resume" else "retry"
-            if again.delay:
-                self._set_timer(again.delay, self.launch)
-        if not again.delay:
-            self.launch()
+        try:
+            if ended.raw is not None:
+                self._cancel_raw(ended.raw)
+            self._events.attempt_ended(ended)
+            if again is not None:
+                self._events.retrying(self.attempts + 1, again, ended.code)
+        finally:
+            if again is not None:
+                self._decide(self._owe, again)
 
-    def _release(self, attempt: Attempt, code: StatusCode) -> None:
+    def _owe(self, again: Again) -> Step | None:
+        self._owed = "resume" if again.reason == "resume" else "retry"
+        if not again.delay:
+            return self._place()
+        self._set_timer(again.delay, self._place)
+        return None
+
+    def _release(self, attempt: Attempt, code: StatusCode, *, blame: bool = True) -> None:
         self._live = () if len(self._live) == 1 else tuple(each for each in self._live if each is not attempt)
         attempt.code = code
-        attempt.ended = self.core.release(attempt.connection, self.route, attempt.started, code)
+        if attempt.timer is not None:
+            attempt.timer.cancel()
+        attempt.ended = self.core.end(
+            attempt.connection, self.route, attempt.started, code if blame else None
+        )
 
     # The outcome.
 
-    def _settle(
-        self, code: StatusCode, failure: Status | None, last: Attempt | None = None
-    ) -> Callable[[], None]:
+    def _end_with(self, attempt: Attempt, code: StatusCode, own: Status | None) -> Step:
+        self._release(attempt, code)
+        self.current = attempt
+        return self._settle(code, own, attempt)
+
+    def _settle(self, code: StatusCode, failure: Status | None, last: Attempt | None = None) -> Step:
         self.settled = True
+        if failure is not None:
+            self.failure = failure
         given_up = self._live
         for attempt in given_up:
             self._release(attempt, StatusCode.CANCELLED)
-        if failure is not None:
-            self.failure = failure
         if self._timer is not None:
             self._clear_timer()
         if self._owed:
             self.core.waiting.pop(self, None)
-        if given_up or failure or self._narrator:
+        if given_up or failure or self._events:
             return partial(self._wind_up, code, last, given_up)
         return self._finish
 
@@ -391,11 +422,19 @@ class Call:
             for attempt in ended if self.failure else given_up:
                 if attempt.raw is not None:
                     self._cancel_raw(attempt.raw)
-            if self._narrator is not None:
+            if self._events is not None:
                 for attempt in ended:
-                    self._narrator.attempt_ended(attempt)
-                self._narrator.call_ended(code, self.attempts, self.core.now() - self.started)
+                    self._events.attempt_ended(attempt)
+                self._events.call_ended(code, self.attempts, self.core.now() - self.started)
         finally:
+            self._finish()
+
+    def _crash(self, error: Exception) -> None:
+        logger.error("a call of %s met an error inside grpc-steady", self.route.name, exc_info=error)
+        status = own_status(StatusCode.INTERNAL, f"an error inside the library: {error!r}")
+        guarded(self.abort, status)
+        if not self.done:
+            self.settled, self.failure = True, status
             self._finish()
 
     def _finish(self) -> None:
@@ -406,11 +445,8 @@ class Call:
         self.changed()
         if self._done_callbacks:
             callbacks, self._done_callbacks = self._done_callbacks, ()
-            self._call_back(callbacks)
-
-    def _call_back(self, callbacks: tuple[Callable[[], object], ...]) -> None:
-        for callback in callbacks:
-            guarded(callback)
+            for callback in callbacks:
+                guarded(callback)
 
     def changed(self) -> None:
         self.version += 1
@@ -424,28 +460,41 @@ class Call:
 
     def _planned(self) -> CallPlan:
         if self._plan is None:
-            self._plan = CallPlan(self.route, self.core.balancer.budgets, self.deadline, self.core.random)
+            self._plan = CallPlan(self.route, self.deadline, self.core.random)
         return self._plan
 
-    def _set_timer(self, delay: float, action: Callable[[], None]) -> None:
+    def _later(self, delay: float, decision: Callable[..., Step | None], *arguments: Any) -> Timer:
+        return self.core.runtime.call_later(delay, partial(self._decide, decision, *arguments))
+
+    def _set_timer(self, delay: float, decision: Callable[[], Step | None]) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        self._timer = None if delay == _NEVER else self.core.runtime.call_later(delay, action)
+        self._timer = None if delay == _NEVER else self._later(delay, decision)
 
     def _clear_timer(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
 
-    def _new_narrator(self) -> Narrator:
-        return Narrator(self.core.reporter, self.core.runtime, self.core.destination.name, self.route.name)
+    def _new_events(self) -> CallEvents:
+        return CallEvents(self.core.reporter, self.core.target, self.route.name).keep_context()
+
+    def _no_backend(self, code: StatusCode, preface: str) -> Status:
+        last = self._last_status
+        after = f"; the last attempt ended {last.code.name}: {last.details}" if last else ""
+        return own_status(
+            code, f"{preface}no backend for {self.core.target}: {self.core.why_no_backend()}{after}"
+        )
+
+    def _silent_for(self, attempt: Attempt, setting: str, limit: float) -> Status:
+        problem = f"nothing came from {self._whereabouts(attempt)} within Method.{setting}"
+        return own_status(StatusCode.DEADLINE_EXCEEDED, f"{problem} ({format_duration(limit)})")
 
     def _expiry(self) -> str:
-        if not self._by_default:
+        if self._limit != self.route.default_timeout:
             return "the deadline passed"
-        limit = format_duration(self.route.default_timeout)
-        return f"{self.route.name} was given no timeout, and Method.default_timeout ({limit}) passed"
+        return f"{self.route.name}'s Method.default_timeout ({format_duration(self._limit)}) passed"
 
-    def _whereabouts(self) -> str:
-        addresses = dict.fromkeys(connection.address for connection in self._tried)
-        return f"{self.core.destination.name} ({', '.join(addresses)})"
+    def _whereabouts(self, attempt: Attempt) -> str:
+        addresses = dict.fromkeys(connection.address for connection in (*self._tried, attempt.connection))
+        return f"{self.core.target} ({', '.join(addresses)})"

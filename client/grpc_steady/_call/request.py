@@ -7,18 +7,18 @@ from typing import Any
 from grpc import StatusCode
 
 from grpc_steady._call.route import Route
-from grpc_steady._support.reporter import logger
+from grpc_steady._support.log import logger
 from grpc_steady._support.status import Status
 
 Metadata = tuple[tuple[str, Any], ...]
 
-_KEY = re.compile(r"[a-z0-9_.-]+")
+_is_key = re.compile(r"[a-z0-9_.-]+").fullmatch
 
 
 class Binding:
     """A route with the functions of one stub."""
 
-    __slots__ = ("deserializer", "key", "registered", "route", "serializer")
+    __slots__ = ("deserializer", "registered", "route", "serializer")
 
     def __init__(
         self,
@@ -27,9 +27,8 @@ class Binding:
         deserializer: Callable[[bytes], Any] | None,
         registered: bool | None,
     ) -> None:
-        self.route, self.serializer, self.deserializer = route, serializer, deserializer
-        self.registered = bool(registered)
-        self.key = (route, deserializer)
+        self.serializer, self.deserializer, self.registered = serializer, deserializer, bool(registered)
+        self.route = route
 
     def serialize(self, request: Any) -> bytes | None:
         """Once for all attempts, so the caller may change the message afterwards. None if it cannot be."""
@@ -42,28 +41,38 @@ class Binding:
             raise TypeError(f"a request must be serialized to bytes, not to a {type(payload).__name__}")
         return payload
 
-    def multicallable(self, channel: Any) -> Any:
-        """The plain grpcio multicallable for this method. It takes bytes."""
-        return getattr(channel, self.route.kind)(self.route.path, None, self.deserializer, self.registered)
-
 
 def metadata_problem(metadata: Metadata) -> Status | None:
     """Apply grpcio's rules now, since it may see the metadata only later, or in a task that nobody awaits."""
     for key, value in metadata:
-        if not isinstance(key, str | bytes | None) or not isinstance(value, str | bytes | None):
-            raise TypeError(f"metadata keys and values must be str or bytes: see the key {key!r}")
-        name = _text(key)
-        if not _KEY.fullmatch(name):
+        name = key if type(key) is str else _text(key, key)
+        text = value if type(value) is str else _text(value, key)
+        if not _is_key(name):
             return _invalid(f"the key {key!r} may hold only a-z, 0-9, '-', '_' and '.'")
         if name.endswith("-bin"):
             if not isinstance(value, bytes):
                 raise TypeError(f"Binary metadata key={name!r} expected bytes, got {type(value)}")
-        elif not ((text := _text(value)).isascii() and text.isprintable()):
+        elif not (text.isascii() and text.isprintable()):
             return _invalid(f"the value of {key!r} is not printable ASCII")
     return None
 
 
-def _text(part: str | bytes | None) -> str:
+def affinity_key(route: Route, request: Any, metadata: Metadata) -> bytes | None:
+    """The same bytes in every process."""
+    if callable(route.affinity):
+        key = route.affinity(request)
+    else:
+        key = ",".join(_text(value, name) for name, value in metadata if _text(name, name) == route.affinity)
+    if isinstance(key, str | int):
+        key = str(key).encode(errors="surrogatepass")
+    if not (key is None or isinstance(key, bytes)):
+        raise TypeError(f"Method.affinity must give a str, bytes, an int or None, not a {type(key).__name__}")
+    return key or None
+
+
+def _text(part: object, key: object) -> str:
+    if not isinstance(part, str | bytes | None):
+        raise TypeError(f"metadata keys and values must be str or bytes: see the key {key!r}")
     return part.decode("latin-1") if isinstance(part, bytes) else part or ""
 
 

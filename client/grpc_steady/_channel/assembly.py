@@ -6,14 +6,15 @@ from typing import Any
 
 import grpc
 
+from grpc_steady._call.reporter import Reporter
+from grpc_steady._call.runtime import Runtime
 from grpc_steady._channel.core import Core
 from grpc_steady._channel.dialer import Credentials, Dialer
-from grpc_steady._channel.runtime import Runtime
 from grpc_steady._policy.options import settle
 from grpc_steady._policy.policy import Policy
 from grpc_steady._resolver.destination import Destination
 from grpc_steady._resolver.lookups import Resolver
-from grpc_steady._support.reporter import Reporter, logger
+from grpc_steady._support.log import logger
 from grpc_steady._support.text import printable
 from grpc_steady.events import Event
 

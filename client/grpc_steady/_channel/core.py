@@ -1,37 +1,32 @@
-"""The state of one channel, behind one lock. Decide under it; dial, close and call users outside it."""
+"""A channel, apart from the interface that it is called through."""
 
+import math
 import os
-import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from random import Random
-from typing import TYPE_CHECKING
 
 from grpc import ChannelConnectivity, StatusCode
 
-from grpc_steady._balancer.balancer import Balancer
-from grpc_steady._balancer.connection import Connection
-from grpc_steady._call.route import Kind, Route
+from grpc_steady._balancer.connection import Silence
+from grpc_steady._call.budget import Budgets
+from grpc_steady._call.dispatcher import Dispatcher
+from grpc_steady._call.reporter import Reporter
+from grpc_steady._call.runtime import Runtime
 from grpc_steady._channel import snapshot
-from grpc_steady._channel.churn import churn
 from grpc_steady._channel.dialer import Dialer
-from grpc_steady._channel.runtime import Runtime
-from grpc_steady._channel.upkeep import Upkeep
+from grpc_steady._channel.maintenance import Maintenance
 from grpc_steady._policy.options import Settings
 from grpc_steady._resolver.destination import Destination
 from grpc_steady._support.forks import fork_damage
-from grpc_steady._support.grpcio_internals import READY, STATES
-from grpc_steady._support.reporter import Reporter
-from grpc_steady._support.status import CANCELLED, CHANNEL_CLOSED, Status, own_status
+from grpc_steady._support.grpcio_check import check_grpcio
+from grpc_steady._support.status import CANCELLED, CHANNEL_CLOSED, own_status
+from grpc_steady.events import Outage, Recovery
 
-if TYPE_CHECKING:
-    from grpc_steady._call.call import Call
-
-MAX_ROUTES = 4096
-_CAUSES_SHOWN = 5
+_CAUSES_SHOWN = 5  # an error stays one readable line
 
 
-class Core:
+class Core(Dispatcher):
     def __init__(
         self,
         destination: Destination,
@@ -41,118 +36,121 @@ class Core:
         new_runtime: Callable[[], Runtime],
         random: Random | None = None,
     ) -> None:
-        self.destination, self.dialer, self.reporter = destination, dialer, reporter
-        self.policy = settings.policy
-        self.random = random or Random()
-        self.closed = False
+        check_grpcio()
+        super().__init__(
+            destination.name, settings, reporter, random or Random(), nonce=dialer.nonce, secure=dialer.secure
+        )
+        self.destination, self.dialer = destination, dialer
         self.on_state: Callable[[], None] = lambda: None
         """Called when `state` may have changed."""
-        self._settings, self._new_runtime = settings, new_runtime
-        self._routes: dict[tuple[str, Kind], Route] = {}
+        self.state_watchers: Collection[object] = ()
+        self._new_runtime = new_runtime
         self._abandoned = False
-        self.start_afresh()
+        self._start_afresh()
         _cores.add(self)
 
-    def start_afresh(self) -> None:
-        """Forget all connections and calls, without touching them."""
-        # Reentrant, so that a signal handler that uses the channel cannot hang it.
-        self.lock = threading.RLock()
-        self.runtime = self._new_runtime()
-        self.now = self.runtime.now
-        self.closed |= self.runtime.unusable is not None
-        self.balancer = Balancer(self.destination.name, self._settings, self.random)
-        self.calls: set[Call] = set()
-        self.waiting: dict[Call, None] = {}  # for a connection, in order of arrival
-        self.upkeep = Upkeep(self)
+    def _start_afresh(self) -> None:
+        self.start_on(self._new_runtime())
+        self.maintenance = Maintenance(self, self.destination, self.dialer, self._is_wanted, self._catch_up)
         self._outlook: object = None
+        self._outage_told_at: float | None = None
+        self._asked_to_connect = False
 
-    def route(self, path: str | bytes, kind: Kind) -> Route:
-        key = (path.decode() if isinstance(path, bytes) else path, kind)
-        route = self._routes.get(key)
-        if route is None:
-            if len(self._routes) >= MAX_ROUTES:
-                self._routes.clear()
-            route = self._routes.setdefault(key, Route(self.policy, *key))
-        return route
+    # What calls need.
 
-    # Attempts.
+    def wake(self, at: float = -math.inf) -> None:
+        if at == -math.inf:
+            self.maintenance.run_soon()
+        else:
+            self.maintenance.run_by(at)
 
-    def pick(self, route: Route, now: float, tried: Sequence[Connection] = ()) -> Connection | None:
-        """A connection that grpcio has just confirmed to be ready. Needs the lock."""
-        balancer = self.balancer
-        while (connection := balancer.pick(route, now, tried)) is not None:
-            state = connection.link.state(False)
-            if state == READY:
-                break
-            balancer.pool.observe(connection, STATES[state], now)
-        if balancer.outbox.stirred:
-            self.upkeep.stir()
-        return connection
+    def read_states(self, now: float) -> None:
+        self.maintenance.read_states(now)
 
-    def release(self, connection: Connection, route: Route, started: float, code: StatusCode) -> float:
-        """Count an attempt as ended, and return the time."""
-        with self.lock:
-            now, balancer = self.now(), self.balancer
-            balancer.end(connection, route, started, now, code)
-            if balancer.outbox.stirred:
-                self.upkeep.stir()
-        return now
-
-    def no_backend(self, code: StatusCode, problem: str, last: Status | None) -> Status:
-        """The error for a call that found nothing ready. Needs the lock."""
-        pool, lookup_error = self.balancer.pool, self.upkeep.addresses.error
-        causes = list(
-            dict.fromkeys(f"{slot.address}: {slot.error or 'not connected yet'}" for slot in pool.slots)
-        )
+    def why_no_backend(self) -> str:
+        errors, lookup_error = self.balancer.pool.dial_errors(), self.maintenance.endpoints.error
+        causes = [f"{address}: {error or 'not connected yet'}" for address, error in errors.items()]
         if len(causes) > _CAUSES_SHOWN:
             causes[_CAUSES_SHOWN:] = [f"and {len(causes) - _CAUSES_SHOWN} more"]
         if lookup_error or not causes:
             causes.append(lookup_error or "the look-up has not answered yet")
-        if last is not None:
-            causes.append(f"the last attempt ended {last.code.name}: {last.details}")
-        return own_status(code, f"{problem}no backend for {self.destination.name}: {'; '.join(causes)}")
+        return "; ".join(filter(None, (*causes, self.destination.note)))
 
-    def after_upkeep(self) -> None:
-        """Let the calls that the pool's changes concern think again."""
+    def _is_wanted(self) -> bool:
+        self._asked_to_connect &= not self.balancer.pool.ready
+        return self._asked_to_connect or bool(self.state_watchers)
+
+    def _catch_up(self) -> None:
+        """Let the calls and the watchers that the pool's changes concern think again."""
         with self.lock:
-            pool, ready = self.balancer.pool, self.balancer.rotation.ready
-            outlook, self._outlook = self._outlook, pool.state
-            changed = outlook is not self._outlook
-            waiting = list(self.waiting) if ready or changed else []
-            stuck = any(connection.silent for connection in (*ready, *pool.retired))
-            stuck = stuck and any(connection.trusted for connection in ready)
-            hedged = [call for call in self.calls if call.route.hedge] if stuck else []
-            if hedged and not self.balancer.rotation.take_rescue(self.now()):
-                hedged = []
+            now, pool, outages = self.now(), self.balancer.pool, self.balancer.outages
+            outlook, self._outlook = self._outlook, (outages.state, outages.is_redialing(now))
+            changed = outlook != self._outlook
+            waiting = list(self.waiting) if pool.ready or changed else []
+            silent = [each for each in (*pool.ready, *pool.retired) if each.silence >= Silence.SUSPECT]
+            movable = []
+            if silent and any(connection.trusted for connection in pool.ready):
+                movable = [call for call in self.calls if call.route.hedge or call.route.resume]
+            hedging = any(call.route.hedge for call in movable) and self.balancer.liveness.may_flee(now)
             unused = self._abandoned and not self.calls and not self.closed
+            self._tell_of_outage(now)
         for call in waiting:
             call.launch()
-        for call in hedged:
-            call.rescue()
+        for call in movable:
+            if call.route.resume:
+                for connection in silent:
+                    if connection.silence is Silence.UNRESPONSIVE:
+                        call.leave(connection)
+            elif hedging:
+                call.hedge_off_silence()
         if unused:
             self.close()
         elif changed:
             self.on_state()
 
-    # The channel.
+    def _tell_of_outage(self, now: float) -> None:
+        since, told_at = self.balancer.outages.since, self._outage_told_at
+        if since < math.inf and told_at is None:
+            self._outage_told_at = since
+            self.balancer.effects.announce(Outage(target=self.target, cause=self.why_no_backend()))
+            self.wake()
+        elif told_at is not None and self.balancer.pool.ready:
+            self._outage_told_at = None
+            self.balancer.effects.announce(Recovery(target=self.target, duration=now - told_at))
+            self.wake()
+
+    # What the interfaces need.
 
     def state(self, try_to_connect: bool = False) -> ChannelConnectivity:
         with self.lock:
             if self.closed:
                 return ChannelConnectivity.SHUTDOWN
-            now, pool = self.now(), self.balancer.pool
-            self.upkeep.read_links(now)
-            state = pool.state
+            now, balancer = self.now(), self.balancer
+            self.read_states(now)
+            state = balancer.outages.state
             if try_to_connect:
-                pool.use(now, until_ready=True)
-            if self.balancer.outbox.stirred:
-                self.upkeep.stir()
+                self._asked_to_connect = True
+                balancer.use(now)
+            if balancer.pool.active and (balancer.effects.pending or not balancer.polling):
+                self.wake()
             return state
 
     def snapshot(self) -> snapshot.Snapshot:
         with self.lock:
-            state = ChannelConnectivity.SHUTDOWN if self.closed else self.balancer.pool.state
-            return snapshot.take(self.balancer, self.policy, state, self.upkeep.addresses.error, self.now())
+            return snapshot.take(self, self.state(), self.maintenance.endpoints.error)
+
+    def reconfigure(self, settings: Settings) -> None:
+        """Safe from any thread. Open calls keep the settings that they began with."""
+        with self.lock:
+            old, new, options = self.settings.policy, settings.policy, self.dialer.options()
+            if (old.retry_budget, old.hedge_budget) != (new.retry_budget, new.hedge_budget):
+                self.budgets = Budgets(new)
+            self.settings = self.dialer.settings = settings
+            self.balancer.configure(settings)
+            if self.dialer.options() != options or old.connection_lifetime != new.connection_lifetime:
+                self.balancer.pool.renew(self.now())
+            if self.balancer.pool.active:
+                self.wake()
 
     def close(self, *, cancel: bool = False) -> None:
         """Open calls end with an error, or with `cancel` as if their callers had cancelled them."""
@@ -164,25 +162,23 @@ class Core:
         for call in calls:
             call.abort(CANCELLED if cancel else CHANNEL_CLOSED, cancelled=cancel)
         with self.lock:
-            self.balancer.pool.close(self.now())
-        self.upkeep.run()
+            self.balancer.close(self.now())
+        self.maintenance.run()
         self.on_state()
-        if self.balancer.totals.calls:
-            churn.note_closed(self.destination.name, self.now())
 
     def abandon(self) -> None:
         """Nothing refers to the channel any more: close it once its calls have ended."""
-        if not self.closed:
+        if not self.closed and (self.balancer.pool.active or self.calls):
             self._abandoned = True
-            self.runtime.call_from_finalizer(self.upkeep.run)
+            self.runtime.call_from_finalizer(self.maintenance.run)
 
     def leave_behind(self, why: str) -> tuple[object, ...]:
         """Start afresh where the connections cannot be used or even closed. Return what held them."""
         held = (self.balancer, self.calls, self.runtime)
         for call in self.calls:
-            call.strand(own_status(StatusCode.CANCELLED, why))
+            call.orphan(own_status(StatusCode.CANCELLED, why))
         self.random.seed()
-        self.start_afresh()
+        self._start_afresh()
         return held
 
 
@@ -191,8 +187,13 @@ _cores: weakref.WeakSet[Core] = weakref.WeakSet()
 _inherited: list[object] = []
 
 
+def live_cores() -> list[Core]:
+    return [core for core in _cores if not core.closed]
+
+
 def _restart_in_child() -> None:
-    fork_damage.in_child([connection for core in _cores for connection in core.balancer.pool.everything()])
+    connections = [connection for core in _cores for connection in core.balancer.connections()]
+    fork_damage.in_child(connected=bool(connections), calls_open=any(each.open_calls for each in connections))
     _inherited.extend(core.leave_behind("the call belongs to the parent process") for core in _cores)
 
 

@@ -120,7 +120,7 @@ class Method:
 
 DEFAULTS = Method(
     idempotent=None,
-    default_timeout=30.0,
+    default_timeout=None,
     max_timeout=None,
     attempt_timeout=None,
     retry=Retry(),
@@ -143,8 +143,6 @@ def effective(methods: Mapping[str, Method], name: str, *, streaming: bool) -> M
     given: dict[str, Any] = {}
     for _, method in matching(methods, name):
         given |= method.given()
-    if streaming or given.get("max_timeout") is not None:
-        given.setdefault("default_timeout", None)
     merged = DEFAULTS.given() | given
     if merged["idempotent"] is None:
         merged["idempotent"] = _declared_idempotent(name)

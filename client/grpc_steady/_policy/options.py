@@ -147,7 +147,6 @@ def connection_options(settings: Settings, *, nonce: str, ping_interval: float |
         ("grpc.service_config", json.dumps(_connection_config(policy))),
         ("grpc.use_local_subchannel_pool", 1),
         ("grpc.max_connections_per_subchannel_cap", policy.max_connections_per_address),
-        ("grpc.per_rpc_retry_buffer_size", REPLAY_BYTES),
         ("grpc.client_idle_timeout_ms", _NEVER_MS),
         ("grpc.min_reconnect_backoff_ms", _milliseconds(seconds_or_never(policy.connect_timeout))),
         # grpcio redials by itself only while it waits for a backend to report SERVING.

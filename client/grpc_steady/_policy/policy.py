@@ -87,10 +87,10 @@ class Policy(Stated):
     connections_per_address: int = 1
     max_connections_per_address: int = 8
     max_addresses: int | None = 32
-    connect_timeout: Duration | None = 10.0
+    connect_timeout: Duration | None = 20.0
     outage_wait: Duration | None = 2.0
     keepalive: Keepalive | None = Keepalive()
-    heartbeat: Heartbeat | bool | None = Heartbeat()
+    heartbeat: Heartbeat | bool | None = None
     health_service: str | None = None
     balance: Balance = "fastest"
     shuffle_addresses: bool = False

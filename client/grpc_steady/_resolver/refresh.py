@@ -6,8 +6,6 @@
 """
 
 import math
-from collections.abc import Sequence
-from hashlib import blake2b
 from random import Random
 
 EARLY_BURST = 5
@@ -43,14 +41,3 @@ class RefreshSchedule:
         self._early_debt = max(self._early_debt - (now - self._started) / EARLY_INTERVAL, 0) + early
         self._started = now
         self._shortening = 1 - _JITTER * self._random.random()
-
-
-def subset(
-    addresses: Sequence[str], size: int | None, seed: bytes, *, in_order: bool = False, skip: int = 0
-) -> list[str]:
-    """Choose by rendezvous hashing: a change of one address changes at most one of those chosen."""
-    ranked = list(addresses)
-    if not in_order:
-        ranked.sort(key=lambda address: blake2b(seed + address.encode(), digest_size=8).digest())
-    skip %= len(ranked) or 1
-    return (ranked[skip:] + ranked[:skip])[:size]

@@ -17,7 +17,7 @@ from grpc_steady._resolver.resolver import (
 from grpc_steady._support import worker
 from grpc_steady._support.clock import now
 from grpc_steady._support.fork_gate import fork_gate
-from grpc_steady._support.reporter import guarded
+from grpc_steady._support.log import guarded
 from grpc_steady._support.timers import Timer
 
 # The pause before a watch runs again doubles while its runs are short. It is less by up to half, because

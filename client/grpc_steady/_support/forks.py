@@ -1,11 +1,9 @@
 """What grpcio cannot do in a forked child. A channel fails at once where grpcio would hang or crash."""
 
 import os
-from collections.abc import Sequence
 
-from grpc_steady._balancer.connection import Connection
 from grpc_steady._support import grpcio_internals
-from grpc_steady._support.reporter import logger
+from grpc_steady._support.log import logger
 
 _AIO = (
     "grpc-steady: grpc.aio was in use when this process was forked, and cannot work in the child. Make the "
@@ -31,14 +29,14 @@ class ForkDamage:
     def before_fork(self) -> None:
         self._aio_was_running = grpcio_internals.aio_is_running()
 
-    def in_child(self, inherited: Sequence[Connection]) -> None:
+    def in_child(self, *, connected: bool, calls_open: bool) -> None:
         support = os.environ.get("GRPC_ENABLE_FORK_SUPPORT", "").lower()
-        if inherited and support in ("0", "f", "false", "n", "no"):
+        if connected and support in ("0", "f", "false", "n", "no"):
             self.sync = self.aio = _SUPPORT_OFF
         if self._aio_was_running:
             self.aio = _AIO
         # Refusing would not help: the crash does not wait for the child to use the channel.
-        if any(connection.open_calls for connection in inherited):
+        if calls_open:
             logger.warning(_CALLS_OPEN)
 
 

@@ -54,6 +54,17 @@ def is_transport_failure(status: Status) -> bool:
     return status.details.startswith(_TRANSPORT_FAILURES) and not status.trailing_metadata
 
 
+def is_reset(status: Status) -> bool:
+    """Whether the stream was ended without a status, as by a proxy or by a server that is stopping."""
+    if status.trailing_metadata:
+        return False
+    if status.code is grpc.StatusCode.CANCELLED:
+        return (
+            status.details.startswith(("CANCELLED", *_TRANSPORT_FAILURES)) or "RST_STREAM" in status.details
+        )
+    return status.code is grpc.StatusCode.INTERNAL and "RST_STREAM" in status.details
+
+
 def is_too_many_pings(status: Status) -> bool:
     return "too many pings" in status.details.lower().replace("_", " ")
 
@@ -63,7 +74,7 @@ def is_too_many_pings(status: Status) -> bool:
 
 
 class _UninterruptibleCondition(threading.Condition):
-    """Enters and exits in C. Ctrl-C in the Python methods would lock our timer thread out of a link."""
+    """Enters and exits in C. Ctrl-C in the Python methods would lock our timer thread out of a channel."""
 
     __enter__ = property(attrgetter("_lock.__enter__"))  # type: ignore[assignment, unused-ignore]
     __exit__ = property(attrgetter("_lock.__exit__"))  # type: ignore[assignment, unused-ignore]
@@ -82,21 +93,7 @@ def sync_channel(target: str, options: Sequence[tuple[str, Any]], credentials: A
 
 
 def aio_channel(target: str, options: Sequence[tuple[str, Any]], credentials: Any, compression: Any) -> Any:
-    channel = _aio_channel.Channel(
-        target, options, credentials and credentials._credentials, compression, None
-    )
-    # The engine knows its calls and cancels them itself, so grpcio need not keep a weak set of them too.
-    channel._register_call = id  # type: ignore[attr-defined, assignment, method-assign, unused-ignore]
-    return channel
-
-
-def taking_pairs(aio_multicallable: Any) -> Any:
-    """Spare each call a round trip through `Metadata`: ours is a tuple of pairs already, or None."""
-    convert = aio_multicallable._init_metadata
-    aio_multicallable._init_metadata = lambda pairs, compression: (
-        convert(pairs, compression) if compression else pairs or ()
-    )
-    return aio_multicallable
+    return _aio_channel.Channel(target, options, credentials and credentials._credentials, compression, None)
 
 
 def state_reader(channel: Any) -> Callable[[bool], int]:
@@ -153,12 +150,30 @@ def sync_status(call: Any) -> Status:
     The public accessors can wait for ever in a done callback, which may run before the headers' event.
     """
     state = call._state
-    initial, trailing = state.initial_metadata or (), state.trailing_metadata or ()
+    initial, trailing = tuple(state.initial_metadata or ()), state.trailing_metadata or ()
     return Status(state.code, call.details(), initial, trailing, state.debug_error_string or "")
 
 
 def sync_failure(call: Any) -> Status | None:
     return None if call._state.code is _OK else sync_status(call)
+
+
+def aio_status(call: Any) -> Status:
+    """The status of a call that is done."""
+    return Status(
+        finished(call.code()),
+        finished(call.details()) or "",
+        finished(call.initial_metadata()),
+        finished(call.trailing_metadata()),
+        finished(call.debug_error_string()),
+    )
+
+
+def aio_error(status: Status) -> grpc.aio.AioRpcError:
+    initial, trailing = (
+        grpc.aio.Metadata(*each) for each in (status.initial_metadata, status.trailing_metadata)
+    )
+    return grpc.aio.AioRpcError(status.code, initial, trailing, status.details, status.debug)
 
 
 def aio_succeeded(call: Any) -> bool:
@@ -180,23 +195,23 @@ def cancel_without_leak(aio_call: Any) -> None:
 class Interrupter:
     """Lets another thread cancel the one blocking call that will be made with `multicallable`."""
 
-    __slots__ = ("_call", "_cancelled", "_channel")
+    __slots__ = ("_cancelled", "_channel", "call")
 
     def __init__(self, multicallable: Any) -> None:
         self._channel, multicallable._channel = multicallable._channel, self
-        self._call: Any = None
+        self.call: Any = None
         self._cancelled = False
 
     def segregated_call(self, *arguments: Any) -> Any:
-        self._call = call = self._channel.segregated_call(*arguments)
+        self.call = call = self._channel.segregated_call(*arguments)
         if self._cancelled:
             self.cancel()
         return call
 
     def cancel(self) -> None:
         self._cancelled = True
-        if self._call is not None:
-            self._call.cancel(cygrpc.StatusCode.cancelled, CANCELLED.details)
+        if self.call is not None:
+            self.call.cancel(cygrpc.StatusCode.cancelled, CANCELLED.details)
 
 
 def finished[T](coroutine: Coroutine[Any, Any, T]) -> T:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from grpc_steady._support.clock import now
 from grpc_steady._support.fork_gate import fork_gate
-from grpc_steady._support.reporter import guarded
+from grpc_steady._support.log import guarded
 from grpc_steady._support.timers import Timer, TimerQueue
 
 _LONGEST_SLEEP = 3600.0
@@ -25,9 +25,9 @@ class Worker:
         self._lock = threading.RLock()
         self._timers = TimerQueue()
         self._thread: threading.Thread | None = None
+        self.thread_id: int | None = None
         self._sleeps_until = -math.inf
-        # Releasing a bare lock is safe inside a finalizer. So is a SimpleQueue, but before Python 3.13
-        # its get() can sleep for ever when given a very short timeout.
+        # Releasing a bare lock is safe inside a finalizer.
         self._bell = threading.Lock()
         self._bell.acquire()
         self._from_finalizers: deque[Callable[[], object]] = deque()
@@ -49,8 +49,11 @@ class Worker:
 
     def cancel(self, timer: Timer) -> None:
         """Unlike `timer.cancel()`, this also lets the thread end now if it has no other timer."""
+        timer.cancel()
+        self.end_if_idle()
+
+    def end_if_idle(self) -> None:
         with self._lock:
-            timer.cancel()
             if self._timers.next_due() == math.inf:
                 self._ring()
 
@@ -58,14 +61,10 @@ class Worker:
         self._from_finalizers.append(action)
         self._ring()
 
-    @property
-    def is_current(self) -> bool:
-        return self._thread is threading.current_thread()
-
     def wait_until_idle(self, timeout: float) -> None:
         """Let the thread see that its timers were cancelled, and end."""
         thread = self._thread
-        if thread is not None and not self.is_current:
+        if thread is not None and thread is not threading.current_thread():
             self._ring()
             thread.join(timeout)
 
@@ -74,6 +73,7 @@ class Worker:
             self._bell.release()
 
     def _run(self) -> None:
+        self.thread_id = threading.get_ident()
         while self._step():
             pass
 
@@ -81,8 +81,8 @@ class Worker:
         action = None
         with self._lock:
             due = self._timers.next_due()
-            if due == math.inf:
-                self._thread = None
+            if due == math.inf and not self._from_finalizers:
+                self._thread = self.thread_id = None
                 return False
             sleep = due - now()
             self._sleeps_until = due if sleep > 0 else -math.inf
@@ -97,6 +97,19 @@ class Worker:
             with fork_gate.working(), contextlib.suppress(BaseException):
                 guarded(action)
         return True
+
+
+def in_background(action: Callable[[], object]) -> None:
+    """Run what may block on a thread of its own or, if none can be had, here."""
+
+    def run() -> None:
+        with fork_gate.working():
+            guarded(action)
+
+    try:
+        threading.Thread(target=run, name="grpc-steady-task", daemon=True).start()
+    except RuntimeError:
+        guarded(action)
 
 
 timers = Worker("grpc-steady")

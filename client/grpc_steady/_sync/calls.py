@@ -1,27 +1,26 @@
-"""How the engine's calls start grpcio calls on threads, and how a thread waits for one."""
+"""How calls start grpcio calls on threads, and how a thread waits for one."""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import copy_context
 from functools import partial
-from typing import Any, cast
+from typing import Any, Self
 
 import grpc
 
 from grpc_steady._call.attempt import Attempt
-from grpc_steady._call.call import Call
+from grpc_steady._call.call import Call, Step
 from grpc_steady._call.replay import ReplayBuffer
 from grpc_steady._call.request import Metadata
 from grpc_steady._call.stream import StreamCall
-from grpc_steady._support import grpcio_internals
-from grpc_steady._support.reporter import logger
-from grpc_steady._support.status import CANNOT_ITERATE, EXPIRED, Status
-from grpc_steady._sync.runtime import ThreadRuntime
+from grpc_steady._support import grpcio_headers, grpcio_internals
+from grpc_steady._support.log import logger
+from grpc_steady._support.status import CANNOT_ITERATE, CHANNEL_CLOSED, Status
+from grpc_steady._support.worker import in_background, timers
 
 END = object()
-_SIGNAL_POLL = 0.1
-_OVERTIME = 0.1
-_START_WAIT = 1.0
+_SIGNAL_POLL = 0.1  # how late Ctrl-C may be
+_START_WAIT = 1.0  # for grpcio to hand over a call that it has begun to feed
 
 
 def wait(call: Call, version: int, timeout: float = -1) -> None:
@@ -36,45 +35,43 @@ def wait(call: Call, version: int, timeout: float = -1) -> None:
         call.unwatch(wake)
 
 
-class InlineAttempt:
-    """A blocking grpcio call that the waiting caller makes on its own thread, and that others can cancel.
+class BlockingAttempt:
+    """A blocking grpcio call that others can cancel.
 
     A future would cost a thread, and would never finish for a caller inside another future's callback.
     """
 
-    def __init__(self, call: SyncCall, multicallable: Any, arguments: tuple[Any, ...]) -> None:
-        self.cancel = grpcio_internals.Interrupter(multicallable).cancel
-        self._call, self._multicallable, self._arguments = call, multicallable, arguments
+    def __init__(self, run: Callable[[Step], None], multicallable: Any, arguments: tuple[Any, ...]) -> None:
+        self.interrupter = grpcio_internals.Interrupter(multicallable)
+        self.cancel = self.interrupter.cancel
+        self._start, self._multicallable, self._arguments = run, multicallable, arguments
 
     def add_done_callback(self, callback: Callable[[Any], None]) -> None:
-        self._call.chores.append(partial(self._run, callback))
+        self._start(partial(self._run, callback))
 
     def _run(self, callback: Callable[[Any], None]) -> None:
         try:
             _, self.finished = self._multicallable.with_call(*self._arguments)
         except grpc.RpcError as error:
             self.finished = error.with_traceback(None)
-        except ValueError:
-            # Its link closes once an attempt has been given up.
-            if not self._call.settled:
-                raise
-            return
-        del self._call
+        except ValueError:  # its connection has been closed
+            self.finished = grpcio_internals.sync_error(CHANNEL_CLOSED)
         callback(self.finished)
 
 
 class SyncCall(Call):
-    blocking = False
-    chores: list[Callable[[], None]]
+    _chores: list[Step] | None = None
+    """The attempts that a blocked caller is to make on its own thread."""
     _outcome: Any = None
 
     def _open(self, attempt: Attempt, timeout: float | None, metadata: Metadata | None) -> Any:
-        link, binding = attempt.connection.link, self.binding
+        channel, route = attempt.connection.channel, self.route
         arguments = (self._requests_for(attempt), timeout, metadata, self.credentials, None, self.compression)
-        if self.blocking and attempt.kind != "hedge":
-            return InlineAttempt(self, link.new_multicallable(binding), arguments)
-        multicallable = link.multicallables.get(binding.key) or link.multicallable(binding)
-        return multicallable(*arguments) if self.route.streams_responses else multicallable.future(*arguments)
+        if self._chores is not None:
+            run = in_background if attempt.kind == "hedge" else self._chores.append
+            return BlockingAttempt(run, channel.new_multicallable(route, self.binding), arguments)
+        multicallable = channel.multicallable(route, self.binding)
+        return multicallable(*arguments) if route.streams_responses else multicallable.future(*arguments)
 
     def _requests_for(self, attempt: Attempt) -> Any:
         return self.payload
@@ -82,12 +79,15 @@ class SyncCall(Call):
     def _failure_of(self, raw: Any) -> Status | None:
         return grpcio_internals.sync_failure(raw)
 
-    def _call_back(self, callbacks: tuple[Callable[[], object], ...]) -> None:
-        runtime = cast(ThreadRuntime, self.core.runtime)
-        if runtime.timers.is_current:
-            runtime.callbacks.call_later(0, partial(super()._call_back, callbacks))
+    def _has_headers(self, raw: Any) -> bool:
+        return grpcio_headers.sync_has_headers(raw.interrupter if type(raw) is BlockingAttempt else raw)
+
+    def _take(self, step: Step) -> None:
+        # The user's hooks and callbacks must not hold up the timers of the whole process.
+        if threading.get_ident() == timers.thread_id and getattr(step, "func", None) != self._send:
+            in_background(step)
         else:
-            super()._call_back(callbacks)
+            step()
 
     def outcome(self, timeout: float | None = None) -> Any:
         """Wait for the finished grpcio call, or the error in its place."""
@@ -105,30 +105,24 @@ class SyncCall(Call):
         if self.failure is None:
             assert self.current is not None
             raw = self.current.raw
-            return raw.finished if type(raw) is InlineAttempt else raw
+            return raw.finished if type(raw) is BlockingAttempt else raw
         if self._outcome is None:
             self._outcome = grpcio_internals.sync_error(self.failure)
         return self._outcome
 
-    def block(self, begin: Callable[[], None]) -> tuple[Any, Any]:
+    def block(self, failed: Any = None) -> tuple[Any, Any]:
         """Run the call on this thread, and return what `with_call` returns."""
-        self.blocking, self.chores = True, []
+        chores = self._chores = []
         try:
-            begin()
+            self.start(failed)
             while True:
                 version = self.version
                 if self.done:
                     break
-                if self.chores:
-                    self.chores.pop(0)()
-                elif (left := self.deadline + _OVERTIME - self.core.now()) > 0 or self.settled:
-                    wait(self, version, min(left, threading.TIMEOUT_MAX) if left > 0 else -1)
-                elif not self._live:
-                    self.launch()
-                    wait(self, version, _OVERTIME)
+                if chores:
+                    chores.pop(0)()
                 else:
-                    # A hedge ends on grpcio's callback thread, and that may be the one that waits here.
-                    self.abort(EXPIRED)
+                    wait(self, version)
         except BaseException:
             self.cancel()
             raise
@@ -139,9 +133,11 @@ class SyncCall(Call):
 
 
 class SyncStreamCall(SyncCall, StreamCall):
-    def stream_from(self, source: Iterator[Any]) -> None:
-        self.requests, self._source, self._pulling = ReplayBuffer(), source, threading.Lock()
-        self._context = copy_context()
+    def taking(self, request: Any) -> Self:
+        self.keep(request)
+        if self.requests is not None:
+            self._source, self._pulling, self._context = request, threading.Lock(), copy_context()
+        return self
 
     def _requests_for(self, attempt: Attempt) -> Any:
         return self.payload if self.requests is None else self._feed(attempt)
@@ -184,7 +180,7 @@ class SyncStreamCall(SyncCall, StreamCall):
         """The next response, or END."""
         while True:
             version, attempt = self.version, self.current
-            if self.route.times_silence:
+            if self.route.sets_timers:
                 self.reading_since = min(self.reading_since, self.core.now())
             if attempt is not None and attempt.raw is not None and self.failure is None:
                 try:

@@ -106,9 +106,12 @@ class Responses(Future):
         call = self._call
         if call.direct is not None:
             try:
-                return next(call.direct)
+                response = next(call.direct)
             except StopIteration, grpc.RpcError:
                 call.reader_saw_end(call.current)
+            else:
+                call.responding.streamed = True
+                return response
         elif (response := call.read()) is not END:
             return response
         finished = call.outcome()

@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import grpc
 
-from grpc_steady._call.deadlines import current_deadline
+from grpc_steady._balancer.connection import Connection
+from grpc_steady._call.call_events import CallEvents
+from grpc_steady._call.dispatcher import Admitted, Dispatcher
 from grpc_steady._call.request import Binding
-from grpc_steady._channel.core import Core
 from grpc_steady._support import grpcio_internals
 from grpc_steady._support.status import CANNOT_SERIALIZE
 from grpc_steady._sync.calls import SyncCall, SyncStreamCall
 from grpc_steady._sync.handles import Future, Responses
 
-_OK = grpc.StatusCode.OK
+_OK, _NEVER = grpc.StatusCode.OK, math.inf
 
 Timeout = float | None
 Credentials = grpc.CallCredentials | None
@@ -23,20 +23,21 @@ Compression = grpc.Compression | None
 
 
 class _MultiCallable:
-    def __init__(self, owner: object, core: Core, binding: Binding) -> None:
+    def __init__(self, owner: object, core: Dispatcher, binding: Binding) -> None:
         self._owner = owner  # stubs keep the channel open
         self._core, self._binding = core, binding
 
-    def _serialized(self, request: Any) -> bytes:
-        payload = self._binding.serialize(request)
-        if payload is None:
+    def _admit(self, request: Any, timeout: Timeout, metadata: Any, credentials: Credentials) -> Admitted:
+        admitted = self._core.admit(self._binding, request, timeout, metadata, credentials)
+        if admitted[-1] is CANNOT_SERIALIZE:
             raise grpcio_internals.sync_error(CANNOT_SERIALIZE)
-        return payload
+        return admitted
 
-    def _upload(self, requests: Iterator[Any], *options: Any) -> SyncStreamCall:
-        call = SyncStreamCall(self._core, self._binding, None, *options)
-        call.stream_from(requests)
-        return call
+    def _stream(
+        self, request: Any, timeout: Timeout, metadata: Any, credentials: Credentials, *options: Any
+    ) -> SyncStreamCall:
+        admitted = self._admit(request, timeout, metadata, credentials)
+        return SyncStreamCall(self._core, self._binding, admitted, credentials, *options).taking(request)
 
 
 class UnaryUnary(_MultiCallable, grpc.UnaryUnaryMultiCallable):  # type: ignore[type-arg]
@@ -48,8 +49,40 @@ class UnaryUnary(_MultiCallable, grpc.UnaryUnaryMultiCallable):  # type: ignore[
         credentials: Credentials = None,
         wait_for_ready: bool | None = None,
         compression: Compression = None,
+        _with_call: bool = False,
     ) -> Any:
-        return self._block(False, request, timeout, metadata, credentials, wait_for_ready, compression)
+        """The hot path: a pick, a few counters and grpcio's call. A `Call` is made only if need be."""
+        core, binding, failed = self._core, self._binding, None
+        admitted = core.admit(binding, request, timeout, metadata, credentials)
+        route, payload, metadata, _, started, limit, connection = admitted
+        if type(connection) is Connection and not route.sets_timers:
+            code = None
+            try:
+                plain = connection.channel.multicallable(route, binding)
+                result = (plain.with_call if _with_call else plain)(
+                    payload,
+                    None if limit == _NEVER else limit,
+                    metadata or None,
+                    credentials,
+                    None,
+                    compression,
+                )
+                code = _OK
+            except grpc.RpcError as error:
+                failed = error.with_traceback(None)
+            else:
+                return result
+            finally:
+                if failed is None:
+                    ended = core.end(connection, route, started, code)
+                    if core.reporter.follows_calls():
+                        events = CallEvents(core.reporter, core.target, route.name)
+                        events.only_attempt_ended(
+                            connection, code or grpc.StatusCode.CANCELLED, started, ended
+                        )
+        call = SyncCall(core, binding, admitted, credentials, wait_for_ready, compression)
+        result = call.block(failed)
+        return result if _with_call else result[0]
 
     def with_call(
         self,
@@ -60,7 +93,7 @@ class UnaryUnary(_MultiCallable, grpc.UnaryUnaryMultiCallable):  # type: ignore[
         wait_for_ready: bool | None = None,
         compression: Compression = None,
     ) -> Any:
-        return self._block(True, request, timeout, metadata, credentials, wait_for_ready, compression)
+        return self(request, timeout, metadata, credentials, wait_for_ready, compression, True)
 
     def future(
         self,
@@ -71,57 +104,10 @@ class UnaryUnary(_MultiCallable, grpc.UnaryUnaryMultiCallable):  # type: ignore[
         wait_for_ready: bool | None = None,
         compression: Compression = None,
     ) -> Any:
-        payload = self._serialized(request)
-        call = SyncCall(
-            self._core, self._binding, payload, timeout, metadata, credentials, wait_for_ready, compression
-        )
+        admitted = self._admit(request, timeout, metadata, credentials)
+        call = SyncCall(self._core, self._binding, admitted, credentials, wait_for_ready, compression)
         call.start()
         return Future(call)
-
-    def _block(
-        self,
-        with_call: bool,
-        request: Any,
-        timeout: Timeout,
-        metadata: Any,
-        credentials: Credentials,
-        wait_for_ready: bool | None,
-        compression: Compression,
-    ) -> Any:
-        """The hot path: a pick, a few counters and grpcio's call. A `Call` is made only if need be."""
-        core, binding = self._core, self._binding
-        route, payload = binding.route, self._serialized(request)
-        metadata = metadata and tuple(metadata)  # a retry needs it again
-        connection = failed = None
-        if not (route.needs_plan or core.reporter.follows_calls()):
-            with core.lock:
-                started, enclosing = core.now(), current_deadline.get()
-                limit, _ = route.time_limit(timeout, None if enclosing is None else enclosing - started)
-                connection = None if core.closed or limit <= 0 else core.pick(route, started)
-                if connection is not None:
-                    core.balancer.totals.calls += 1
-                    core.balancer.begin(connection, route, started)
-        if connection is not None:
-            try:
-                link = connection.link
-                plain = link.multicallables.get(binding.key) or link.multicallable(binding)
-                result = (plain.with_call if with_call else plain)(
-                    payload, None if limit == math.inf else limit, metadata, credentials, None, compression
-                )
-            except grpc.RpcError as error:
-                failed = error.with_traceback(None)
-            except BaseException:
-                core.release(connection, route, started, grpc.StatusCode.CANCELLED)
-                raise
-            else:
-                core.release(connection, route, started, _OK)
-                return result
-        call = SyncCall(core, binding, payload, timeout, metadata, credentials, wait_for_ready, compression)
-        begin = call.start
-        if connection is not None:
-            begin = partial(call.take_over, connection, started, started + limit, failed)
-        result = call.block(begin)
-        return result if with_call else result[0]
 
 
 class UnaryStream(_MultiCallable, grpc.UnaryStreamMultiCallable):  # type: ignore[type-arg]
@@ -134,9 +120,7 @@ class UnaryStream(_MultiCallable, grpc.UnaryStreamMultiCallable):  # type: ignor
         wait_for_ready: bool | None = None,
         compression: Compression = None,
     ) -> Any:
-        options = timeout, metadata, credentials, wait_for_ready, compression
-        call = SyncStreamCall(self._core, self._binding, self._serialized(request), *options)
-        call.keep_for_resume(request)
+        call = self._stream(request, timeout, metadata, credentials, wait_for_ready, compression)
         call.start()
         return Responses(call)
 
@@ -154,8 +138,9 @@ class StreamUnary(_MultiCallable, grpc.StreamUnaryMultiCallable):  # type: ignor
         wait_for_ready: bool | None = None,
         compression: Compression = None,
     ) -> Any:
-        call = self._upload(request_iterator, timeout, metadata, credentials, wait_for_ready, compression)
-        return call.block(call.start)
+        return self._stream(
+            request_iterator, timeout, metadata, credentials, wait_for_ready, compression
+        ).block()
 
     def future(
         self,
@@ -166,7 +151,7 @@ class StreamUnary(_MultiCallable, grpc.StreamUnaryMultiCallable):  # type: ignor
         wait_for_ready: bool | None = None,
         compression: Compression = None,
     ) -> Any:
-        call = self._upload(request_iterator, timeout, metadata, credentials, wait_for_ready, compression)
+        call = self._stream(request_iterator, timeout, metadata, credentials, wait_for_ready, compression)
         call.start()
         return Future(call)
 
@@ -181,6 +166,6 @@ class StreamStream(_MultiCallable, grpc.StreamStreamMultiCallable):  # type: ign
         wait_for_ready: bool | None = None,
         compression: Compression = None,
     ) -> Any:
-        call = self._upload(request_iterator, timeout, metadata, credentials, wait_for_ready, compression)
+        call = self._stream(request_iterator, timeout, metadata, credentials, wait_for_ready, compression)
         call.start()
         return Responses(call)

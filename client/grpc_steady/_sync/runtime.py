@@ -1,27 +1,36 @@
-"""Timers and links for a sync channel."""
+"""Timers and connections for a sync channel."""
 
 import contextlib
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import grpc
 
-from grpc_steady._channel.links import PlainChannel
+from grpc_steady._call.request import Binding
+from grpc_steady._call.route import Route
+from grpc_steady._call.runtime import GrpcioChannel
+from grpc_steady._channel.plain_channel import CHECK_TIMEOUT, PlainChannel
 from grpc_steady._policy.options import Options
-from grpc_steady._support import clock, grpcio_internals, wire
+from grpc_steady._support import clock, grpcio_headers, grpcio_internals, wire
 from grpc_steady._support.forks import fork_damage
 from grpc_steady._support.status import Status
 from grpc_steady._support.timers import Timer
-from grpc_steady._support.worker import Worker
-from grpc_steady._sync.hooks import HookRunner
+from grpc_steady._support.worker import Worker, timers
 
-_CLOSE_WAIT = 1.0
+_CLOSE_WAIT = 1.0  # bounded: a connection closes only after its callbacks, and one may be the caller
 
 
-class SyncLink(PlainChannel):
-    def check(self, timeout: float, done: Callable[[Status], None]) -> None:
+class SyncChannel(PlainChannel):
+    def new_multicallable(self, route: Route, binding: Binding) -> Any:
+        multicallable = super().new_multicallable(route, binding)
+        return grpcio_headers.watch_headers(multicallable) if route.headers_commit else multicallable
+
+    def check(self, done: Callable[[Status], None]) -> None:
         with contextlib.suppress(ValueError):  # the channel was closed in the meantime
-            future = self.channel.unary_unary(wire.HEARTBEAT_METHOD).future(b"", timeout)
-            future.add_done_callback(lambda raw: done(grpcio_internals.sync_status(raw)))
+            try:
+                self.grpcio.unary_unary(wire.HEARTBEAT_METHOD)(b"", CHECK_TIMEOUT)
+            except grpc.RpcError as error:
+                done(grpcio_internals.sync_status(error))
 
     def heartbeat(self, timeout: float, sent: Callable[[], None], done: Callable[[Status], None]) -> None:
         late_at = clock.now() + timeout / 2
@@ -33,57 +42,52 @@ class SyncLink(PlainChannel):
                 sent()
 
         with contextlib.suppress(ValueError):
-            future = self.channel.stream_unary(wire.HEARTBEAT_METHOD).future(requests(), timeout)
+            future = self.grpcio.stream_unary(wire.HEARTBEAT_METHOD).future(requests(), timeout)
             future.add_done_callback(lambda raw: done(grpcio_internals.sync_status(raw)))
 
     def close(self) -> None:
         self.mark_closed()
-        self.channel.close()
+        self.grpcio.close()
 
 
 class ThreadRuntime:
-    """One thread runs timers. What may block, a close or the user's callback, gets another."""
+    """Timers run on the process's one thread. What may block, a close or the user's hook, gets another."""
 
     def __init__(self) -> None:
         self.now = clock.now
         self.unusable = fork_damage.sync
-        self.timers = Worker("grpc-steady")
+        self.call_later: Callable[[float, Callable[[], None]], Timer] = timers.call_later
         self.callbacks = Worker("grpc-steady-callbacks")
-        self._hooks = HookRunner(self.callbacks)
         self._closer = Worker("grpc-steady-closer")
 
-    def call_later(self, delay: float, action: Callable[[], None]) -> Timer:
-        return self.timers.call_later(delay, action)
-
     def call_soon(self, action: Callable[[], None]) -> None:
-        self.timers.call_later(0, action)
+        timers.call_later(0, action)
 
     def call_from_finalizer(self, action: Callable[[], object]) -> None:
-        self.timers.call_from_finalizer(action)
+        timers.call_from_finalizer(action)
 
     def tell_user(self, action: Callable[[], None]) -> None:
-        if self.timers.is_current:
-            self._hooks.run(action)
-        else:
-            action()
+        self.callbacks.call_later(0, action)
 
-    def open_link(
+    def open_channel(
         self,
         target: str,
         options: Options,
         credentials: grpc.ChannelCredentials | None,
         compression: grpc.Compression | None,
-    ) -> SyncLink:
-        return SyncLink(grpcio_internals.sync_channel(target, options, credentials, compression))
+    ) -> SyncChannel:
+        return SyncChannel(grpcio_internals.sync_channel(target, options, credentials, compression))
 
-    def close_link(self, link: SyncLink) -> None:
-        self._closer.call_later(0, link.close)
+    def close_channel(self, channel: GrpcioChannel) -> None:
+        self._closer.call_later(0, channel.close)
+
+    def check_call_credentials(self, *, secure: bool) -> None:
+        pass
 
     def closed_error(self) -> Exception:
         return ValueError(self.unusable or "Cannot invoke RPC on closed channel!")
 
     def wait_until_idle(self) -> None:
-        """Bounded: a link closes only after its callbacks have returned, and one may be our caller."""
-        self.timers.wait_until_idle(_CLOSE_WAIT)
+        timers.end_if_idle()
         self._closer.wait_until_idle(_CLOSE_WAIT)
         self.callbacks.wait_until_idle(_CLOSE_WAIT)

@@ -8,7 +8,7 @@ from typing import cast
 import grpc
 
 from grpc_steady._channel.core import Core
-from grpc_steady._support.reporter import guarded
+from grpc_steady._support.log import guarded
 from grpc_steady._sync.runtime import ThreadRuntime
 
 Subscriber = Callable[[grpc.ChannelConnectivity], None]
@@ -19,7 +19,7 @@ class Subscriptions:
         self._core = core
         self._lock = threading.RLock()
         self._told: dict[object, tuple[Subscriber, grpc.ChannelConnectivity]] = {}
-        core.on_state = self._announce
+        core.on_state, core.state_watchers = self._announce, self._told
 
     def add(self, subscriber: Subscriber, try_to_connect: bool) -> None:
         with self._lock:

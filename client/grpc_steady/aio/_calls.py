@@ -1,4 +1,4 @@
-"""How the engine's calls start grpcio calls on a loop, and how a task waits for one."""
+"""How calls start grpcio calls on a loop, and how a task waits for one."""
 
 import asyncio
 import contextlib
@@ -10,16 +10,15 @@ import grpc
 
 from grpc_steady._call.attempt import Attempt
 from grpc_steady._call.call import Call
-from grpc_steady._call.replay import ReplayBuffer
 from grpc_steady._call.request import Metadata
 from grpc_steady._call.stream import StreamCall
 from grpc_steady._support import grpcio_internals
-from grpc_steady._support.reporter import logger
-from grpc_steady._support.status import CANNOT_DESERIALIZE, Status
-from grpc_steady.aio._runtime import status_of
+from grpc_steady._support.grpcio_headers import WatchedAioCall
+from grpc_steady._support.log import logger
+from grpc_steady._support.status import CANNOT_DESERIALIZE, COLLECTED, Status
 
 EOF: Any = grpc.aio.EOF  # type: ignore[attr-defined, unused-ignore]
-_STATUS_WAIT = 0.25
+_STATUS_WAIT = 0.25  # for the status that explains a failed send
 
 
 def wake(future: asyncio.Future[None]) -> None:
@@ -27,38 +26,49 @@ def wake(future: asyncio.Future[None]) -> None:
         future.set_result(None)
 
 
-def error_from(status: Status) -> grpc.aio.AioRpcError:
-    initial, trailing = (
-        grpc.aio.Metadata(*status.initial_metadata),
-        grpc.aio.Metadata(*status.trailing_metadata),
-    )
-    return grpc.aio.AioRpcError(status.code, initial, trailing, status.details, status.debug)
-
-
 class AioCall(Call):
-    __slots__ = ()
-
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
         return self.core.runtime.loop  # type: ignore[attr-defined, no-any-return]
 
     def _open(self, attempt: Attempt, timeout: float | None, metadata: Metadata | None) -> Any:
-        link, binding = attempt.connection.link, self.binding
-        multicallable = link.multicallables.get(binding.key) or link.multicallable(binding)
-        return multicallable(
-            self.payload,
+        route = self.route
+        multicallable = attempt.connection.channel.multicallable(route, self.binding)
+        as_stream = route.headers_commit and not route.streams_responses
+        raw = multicallable(
+            None if as_stream else self.payload,
             timeout=timeout,
             metadata=metadata,
             credentials=self.credentials,
             compression=self.compression,
         )
+        if route.headers_commit:
+            return WatchedAioCall(raw, self.payload, self._parse if as_stream else None)
+        return raw
+
+    def _parse(self, payload: bytes) -> Any:
+        deserializer = self.binding.deserializer
+        try:
+            return payload if deserializer is None else deserializer(payload)
+        except Exception:
+            logger.exception(CANNOT_DESERIALIZE.details)
+            self.abort(CANNOT_DESERIALIZE)
+            return None
+
+    def _has_headers(self, raw: WatchedAioCall) -> bool:
+        return raw.has_headers()
 
     def _failure_of(self, raw: Any) -> Status | None:
         if grpcio_internals.aio_succeeded(raw):
             return None
-        if grpcio_internals.aio_was_cancelled_here(raw):
-            self.cancel()  # with the task that awaited it
-        return status_of(raw)
+        return grpcio_internals.aio_status(raw)
+
+    def _raw_ended(self, attempt: Attempt, raw: Any) -> None:
+        if attempt.code is None:
+            if grpcio_internals.aio_was_cancelled_here(raw):
+                self.cancel()  # with the task that awaited it
+            else:
+                self._decide(self._ended, attempt, raw)
 
     def _cancel_raw(self, raw: Any) -> None:
         # At a close the loop may be about to stop, with no time left for grpcio's task to end by itself.
@@ -84,14 +94,14 @@ class AioCall(Call):
         if self.failure is not None:
             return self.failure
         assert self.current is not None
-        return status_of(self.current.raw)
+        return grpcio_internals.aio_status(self.current.raw)
 
     async def raise_for_status(self) -> None:
         status = await self.status()
         if self.cancelled:
             raise asyncio.CancelledError
         if status.code is not grpc.StatusCode.OK:
-            raise error_from(status)
+            raise grpcio_internals.aio_error(status)
 
     async def live_attempt(self) -> Attempt | None:
         """Wait for an attempt that is under way. None if the call is done."""
@@ -102,8 +112,17 @@ class AioCall(Call):
             await self.change()
         return None
 
+    async def headers(self) -> grpc.aio.Metadata | None:
+        """Wait for the response headers of a stream. None if the call is done."""
+        while (attempt := await self.live_attempt()) is not None:
+            metadata: grpc.aio.Metadata = await attempt.raw.initial_metadata()
+            if metadata or not attempt.raw.done():
+                return metadata
+            await self.outlive(attempt)
+        return None
+
     async def outlive(self, attempt: Attempt) -> None:
-        """Wait until the engine has dealt with the end of an attempt."""
+        """Wait until the call has dealt with the end of an attempt."""
         while attempt.code is None and not self.done:
             await self.change()
 
@@ -113,12 +132,27 @@ class AioStreamCall(AioCall, StreamCall):
     _readable: Attempt | None = None
     _half_closed: Attempt | None = None
 
-    def start_streaming(self, source: Iterable[Any] | AsyncIterable[Any] | None) -> None:
-        """With None, the requests come through `write`."""
-        self.requests, self._sending = ReplayBuffer(), asyncio.Lock()
+    def start_with(self, request: Any, holder: Holder) -> None:
+        """For a stream of requests it is their iterator, or None if they come through `write`."""
+        self.keep(request)
+        if self.requests is not None:
+            self._sending = asyncio.Lock()
         self.start()
-        if source is not None and not self.done:
-            self._spawn(self._consume(source))
+        if self.requests is not None and request is not None and not self.done:
+            self._spawn(self._consume(request, holder))
+
+    def drop(self) -> None:
+        """Nobody can read or write any more. As in grpcio, the server still gets all that it was sent."""
+        if self.done:
+            return
+        if self.requests is not None and not self.requests.finished:
+            self.cancel(COLLECTED)
+        elif self.route.streams_responses:
+            self._spawn(self._cancel_once_answered())
+
+    async def _cancel_once_answered(self) -> None:
+        await self.headers()
+        self.cancel(COLLECTED)
 
     def _open(self, attempt: Attempt, timeout: float | None, metadata: Metadata | None) -> Any:
         raw = super()._open(attempt, timeout, metadata)
@@ -129,7 +163,7 @@ class AioStreamCall(AioCall, StreamCall):
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> None:
         self.when_done(self.loop.create_task(work).cancel)
 
-    async def _consume(self, source: Iterable[Any] | AsyncIterable[Any]) -> None:
+    async def _consume(self, source: Iterable[Any] | AsyncIterable[Any], holder: Holder) -> None:
         assert self.requests is not None
         try:
             if isinstance(source, AsyncIterable):
@@ -162,7 +196,8 @@ class AioStreamCall(AioCall, StreamCall):
                     self._writable = attempt = await self.live_attempt()
                     if attempt is None:
                         return False
-                    await asyncio.sleep(0)  # grpcio's task sends the headers first
+                    # grpcio's task sends the headers first.
+                    await (attempt.raw.listening() if self.route.headers_commit else asyncio.sleep(0))
                     continue
                 payload = self.next_request(attempt)
                 if payload is None:
@@ -171,14 +206,15 @@ class AioStreamCall(AioCall, StreamCall):
                     self._half_closed = attempt
                 if not await grpcio_internals.send(attempt.raw, payload):
                     if not await self._ends_soon(attempt):
-                        requests.commit()
+                        with self.core.lock:
+                            requests.commit()
                         return False
                 elif not (requests.unsent or requests.finished):
                     return True
 
     async def _ends_soon(self, attempt: Attempt) -> bool:
         """After a failed send. grpcio holds the status back while responses are unread, so do not insist."""
-        with contextlib.suppress(asyncio.TimeoutError):
+        with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(
                 self.outlive(attempt), _STATUS_WAIT if self.route.streams_responses else None
             )
@@ -186,7 +222,7 @@ class AioStreamCall(AioCall, StreamCall):
 
     async def read(self) -> Any:
         """The next response, or EOF."""
-        if self.route.times_silence:
+        if self.route.sets_timers:
             self.reading_since = self.core.now()
         try:
             while self.failure is None:
@@ -199,8 +235,8 @@ class AioStreamCall(AioCall, StreamCall):
                     self._readable = attempt
                 payload = await grpcio_internals.receive(attempt.raw)
                 if payload is not EOF:
-                    response = self._deserialize(payload)
-                    if self.direct is not None or self.accept(attempt, response):
+                    response, attempt.connection.streamed = self._parse(payload), True
+                    if self.failure is None and (self.direct is not None or self.accept(attempt, response)):
                         return response
                 await self.outlive(attempt)
                 if self.done and attempt is self.current:
@@ -211,11 +247,13 @@ class AioStreamCall(AioCall, StreamCall):
         await self.raise_for_status()
         return EOF
 
-    def _deserialize(self, payload: bytes) -> Any:
-        deserializer = self.binding.deserializer
-        try:
-            return payload if deserializer is None else deserializer(payload)
-        except Exception:
-            logger.exception(CANNOT_DESERIALIZE.details)
-            self.abort(CANNOT_DESERIALIZE)
-            raise error_from(CANNOT_DESERIALIZE) from None
+
+class Holder:
+    """Whatever can still read or write a stream holds this. The channel holds only the call."""
+
+    def __init__(self, call: AioStreamCall) -> None:
+        self.call = call
+
+    def __del__(self) -> None:
+        if not self.call.done:
+            self.call.core.runtime.call_from_finalizer(self.call.drop)

@@ -49,10 +49,10 @@ class Channel(grpc.aio.Channel):
         self._unary_stream_interceptors = interceptors["unary_stream"]
         self._stream_unary_interceptors = interceptors["stream_unary"]
         self._stream_stream_interceptors = interceptors["stream_stream"]
-        self._intercepted_calls: set[Any] = set()
+        self._intercepting: set[asyncio.Task[Any]] = set()
         self._state_waiters: set[asyncio.Future[None]] = set()
         self._closing = False
-        core.on_state = partial(_wake_all, self._state_waiters)
+        core.on_state, core.state_watchers = partial(_wake_all, self._state_waiters), self._state_waiters
 
     unary_unary = _factory("unary_unary", multicallables.UnaryUnary)
     unary_stream = _factory("unary_stream", multicallables.UnaryStream)
@@ -77,19 +77,19 @@ class Channel(grpc.aio.Channel):
                 raise grpc.aio.UsageError(
                     "this channel is bound to another event loop that is still open: make one per loop"
                 )
-            for connection in self._core.balancer.pool.everything():
-                if connection.link is not None:
-                    grpcio_internals.finished(connection.link.channel.close())
+            for connection in self._core.balancer.connections():
+                if connection.channel is not None:
+                    connection.channel.close()
             self._core.leave_behind("the call's event loop was closed")
             self._state_waiters.clear()
-            self._intercepted_calls.clear()
+            self._intercepting.clear()
             runtime = self._core.runtime
         loop = runtime.loop = running or asyncio.get_event_loop()
         return loop
 
-    def _track(self, call: Any) -> None:
-        self._intercepted_calls.add(call)
-        call.add_done_callback(self._intercepted_calls.discard)
+    def _track(self, task: asyncio.Task[Any]) -> None:
+        self._intercepting.add(task)
+        task.add_done_callback(self._intercepting.discard)
 
     def get_state(self, try_to_connect: bool = False) -> grpc.ChannelConnectivity:
         if try_to_connect:
@@ -131,21 +131,20 @@ class Channel(grpc.aio.Channel):
             if grace:
                 await self._wait_for_calls(loop, grace)
         finally:
-            for call in list(self._intercepted_calls):
-                call.cancel()
+            for task in list(self._intercepting):
+                task.cancel()
             core.close(cancel=True)
             cast(LoopRuntime, core.runtime).reset_alarm()
 
     async def _wait_for_calls(self, loop: asyncio.AbstractEventLoop, grace: float) -> None:
-        ends = []
-        for call in self._core.calls:
-            ends.append(loop.create_future())
-            call.when_done(partial(wake, ends[-1]))
-        for intercepted in list(self._intercepted_calls):
-            ends.append(end := loop.create_future())
-            intercepted.add_done_callback(lambda _, end=end: wake(end))
-        if ends:
-            await asyncio.wait(ends, timeout=grace)
+        ends_at = loop.time() + grace
+        # An interceptor may yet make its call.
+        while (self._core.calls or self._intercepting) and loop.time() < ends_at:
+            ends: list[asyncio.Future[Any]] = list(self._intercepting)
+            for call in self._core.calls:
+                ends.append(loop.create_future())
+                call.when_done(partial(wake, ends[-1]))
+            await asyncio.wait(ends, timeout=ends_at - loop.time())
 
     async def __aenter__(self) -> Channel:
         return self

@@ -7,8 +7,9 @@ from typing import Any
 
 import grpc
 
+from grpc_steady._support.grpcio_internals import aio_error
 from grpc_steady._support.status import own_status
-from grpc_steady.aio._calls import EOF, AioCall, AioStreamCall, error_from
+from grpc_steady.aio._calls import EOF, AioCall, AioStreamCall, Holder
 
 # In grpcio's words.
 MIXED_STYLES = "The iterator and read/write APIs may not be mixed on a single RPC."
@@ -40,10 +41,8 @@ class _Handle:
 
     async def initial_metadata(self) -> grpc.aio.Metadata:
         call = self._call
-        while not call.route.unary and (attempt := await call.live_attempt()) is not None:
-            metadata: grpc.aio.Metadata = await attempt.raw.initial_metadata()
-            if metadata or attempt.code is None:
-                return metadata
+        if not call.route.unary and (metadata := await call.headers()) is not None:
+            return metadata
         await call.status()
         # A call that we ended keeps the headers that had come.
         return (
@@ -81,12 +80,16 @@ class _UnaryResponse(_Handle):
     def __await__(self) -> Generator[Any, None, Any]:
         call = self._call
         try:
-            # Only the caller can end such an attempt early, so it may be awaited itself. That saves a future.
-            if call.current is not None and call.route.unary and not (call.route.hedge or call.settled):
+            # Awaiting the attempt itself saves a future.
+            if call.current is not None and call.route.unary and not (call.route.sets_timers or call.settled):
                 try:
                     return (yield from call.current.raw.__await__())
                 except grpc.aio.AioRpcError:
                     pass
+                except asyncio.CancelledError:
+                    # We end an attempt on a dead connection ourselves, which grpcio reports in the same way.
+                    if (task := asyncio.current_task()) is None or task.cancelling():
+                        raise
             while not call.done:
                 yield from call.change()
         except asyncio.CancelledError:
@@ -94,11 +97,17 @@ class _UnaryResponse(_Handle):
             raise
         if call.failure is None:
             return (yield from call.current.raw.__await__())  # type: ignore[union-attr]
-        raise asyncio.CancelledError if call.cancelled else error_from(call.failure)
+        raise asyncio.CancelledError if call.cancelled else aio_error(call.failure)
 
 
-class _StreamResponse(_Handle):
+class _Stream(_Handle):
     _call: AioStreamCall
+
+    def __init__(self, holder: Holder, *, has_iterator: bool) -> None:
+        self._call, self._holder, self._has_iterator = holder.call, holder, has_iterator
+
+
+class _StreamResponse(_Stream):
     _iterator: AsyncIterator[Any] | None = None
     _was_read = False
 
@@ -106,7 +115,7 @@ class _StreamResponse(_Handle):
         if self._was_read:
             raise grpc.aio.UsageError(MIXED_STYLES)
         if self._iterator is None:
-            self._iterator = _responses(self._call)
+            self._iterator = _responses(self._holder)
         return self._iterator
 
     async def read(self) -> Any:
@@ -117,27 +126,25 @@ class _StreamResponse(_Handle):
         return await self._call.read()
 
 
-async def _responses(call: AioStreamCall) -> AsyncIterator[Any]:
+async def _responses(holder: Holder) -> AsyncIterator[Any]:
+    call = holder.call
     while (response := await call.read()) is not EOF:
         yield response
 
 
-class _StreamRequest(_Handle):
-    _call: AioStreamCall
-
-    def __init__(self, call: AioStreamCall, *, has_iterator: bool) -> None:
-        self._call, self._has_iterator = call, has_iterator
-
+class _StreamRequest(_Stream):
     async def write(self, request: Any) -> None:
         call = self._call
         if self._has_iterator:
             raise grpc.aio.UsageError(MIXED_STYLES)
+        if call.done and not (call.attempts or call.cancelled):
+            await call.raise_for_status()  # on grpcio it would not have failed before this write
         if call.done or self._done_writing_flag:
             raise asyncio.InvalidStateError(FINISHED if call.done else HALF_CLOSED)
         call.add_request(request)
         if not await self._flush():
             if not call.done:
-                raise error_from(_UNREAD)
+                raise aio_error(_UNREAD)
             await call.raise_for_status()
 
     async def done_writing(self) -> None:

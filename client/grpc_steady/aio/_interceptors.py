@@ -248,11 +248,12 @@ def intercept(
     invoke: Invoke,
     details: grpc.aio.ClientCallDetails,
     request: Any,
-) -> Any:
+) -> tuple[Any, asyncio.Task[Any]]:
+    """Return the call for the caller, and the task that runs the interceptors."""
     chain = _Chain(kind, interceptors, invoke)
     writes = _Writes() if request is None and kind.startswith("stream") else None
     task = loop.create_task(chain.run(details, writes.requests() if writes else request))
     call: Any = _CALLS[kind](task, chain.made)
     if writes:
         call.take_writes(writes)
-    return call
+    return call, task

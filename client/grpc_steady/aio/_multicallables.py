@@ -1,26 +1,51 @@
 """The four kinds of method on an aio channel."""
 
+import asyncio
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import grpc
 
 from grpc_steady._call.request import Binding
+from grpc_steady._channel.core import Core
 from grpc_steady.aio import _handles as handles
-from grpc_steady.aio._calls import AioCall, AioStreamCall
+from grpc_steady.aio._calls import AioCall, AioStreamCall, Holder
 from grpc_steady.aio._interceptors import intercept
 
-if TYPE_CHECKING:
-    from grpc_steady.aio._channel import Channel
+
+class Owner(Protocol):
+    _core: Core
+
+    def _admit(self) -> asyncio.AbstractEventLoop: ...
+    def _track(self, task: asyncio.Task[Any]) -> None: ...
 
 
 class _MultiCallable:
-    def __init__(self, channel: Channel, binding: Binding, interceptors: list[Any]) -> None:
+    _handle: type[Any]
+
+    def __init__(self, channel: Owner, binding: Binding, interceptors: list[Any]) -> None:
         self._channel, self._core, self._binding = channel, channel._core, binding
         self._interceptors = interceptors  # the channel's own list, to which libraries append
 
-    def _start(self, binding: Binding, request: Any, *options: Any) -> Any:
-        raise NotImplementedError
+    def _start(
+        self,
+        binding: Binding,
+        request: Any,
+        timeout: float | None,
+        metadata: Any,
+        credentials: Any,
+        wait_for_ready: bool | None,
+        compression: Any,
+    ) -> Any:
+        core = self._core
+        admitted = core.admit(binding, request, timeout, metadata, credentials)
+        if binding.route.unary:
+            call = AioCall(core, binding, admitted, credentials, wait_for_ready, compression)
+            call.start()
+            return handles.UnaryUnaryCall(call)
+        holder = Holder(AioStreamCall(core, binding, admitted, credentials, wait_for_ready, compression))
+        holder.call.start_with(request, holder)
+        return self._handle(holder, has_iterator=request is not None)
 
     def _intercepted(
         self,
@@ -37,14 +62,14 @@ class _MultiCallable:
         path: Any = route.path.encode()  # interceptors get it as bytes
         details = grpc.aio.ClientCallDetails(path, timeout, metadata, credentials, wait_for_ready)
         invoke = partial(self._after_interceptors, compression)
-        call = intercept(loop, route.kind, self._interceptors, invoke, details, request)
-        self._channel._track(call)
+        call, task = intercept(loop, route.kind, self._interceptors, invoke, details, request)
+        self._channel._track(task)
         return call
 
     def _after_interceptors(self, compression: Any, details: Any, request: Any) -> Any:
         binding = self._binding
         route = self._core.route(details.method, binding.route.kind)
-        if route is not binding.route:
+        if route.path != binding.route.path:
             binding = Binding(route, binding.serializer, binding.deserializer, False)
         options = details.timeout, details.metadata, details.credentials, details.wait_for_ready, compression
         return self._start(binding, request, *options)
@@ -70,8 +95,6 @@ class _UnaryRequest(_MultiCallable):
 
 
 class _StreamRequest(_MultiCallable):
-    _handle: type[Any]
-
     def __call__(
         self,
         request_iterator: Any = None,
@@ -87,25 +110,13 @@ class _StreamRequest(_MultiCallable):
         self._channel._admit()
         return self._start(self._binding, request_iterator, *options)
 
-    def _start(self, binding: Binding, request: Any, *options: Any) -> Any:
-        call = AioStreamCall(self._core, binding, None, *options)
-        call.start_streaming(request)
-        return self._handle(call, has_iterator=request is not None)
-
 
 class UnaryUnary(_UnaryRequest, grpc.aio.UnaryUnaryMultiCallable):  # type: ignore[type-arg]
-    def _start(self, binding: Binding, request: Any, *options: Any) -> Any:
-        call = AioCall(self._core, binding, binding.serialize(request), *options)
-        call.start()
-        return handles.UnaryUnaryCall(call)
+    pass
 
 
 class UnaryStream(_UnaryRequest, grpc.aio.UnaryStreamMultiCallable):  # type: ignore[type-arg]
-    def _start(self, binding: Binding, request: Any, *options: Any) -> Any:
-        call = AioStreamCall(self._core, binding, binding.serialize(request), *options)
-        call.keep_for_resume(request)
-        call.start()
-        return handles.UnaryStreamCall(call)
+    _handle = handles.UnaryStreamCall
 
 
 class StreamUnary(_StreamRequest, grpc.aio.StreamUnaryMultiCallable):  # type: ignore[type-arg]

@@ -1,4 +1,4 @@
-"""Timers and links for an aio channel."""
+"""Timers and connections for an aio channel."""
 
 import asyncio
 import contextlib
@@ -10,48 +10,41 @@ from typing import Any
 import grpc
 
 from grpc_steady._call.request import Binding
-from grpc_steady._channel.links import PlainChannel
+from grpc_steady._call.route import Route
+from grpc_steady._call.runtime import GrpcioChannel
+from grpc_steady._channel.plain_channel import CHECK_TIMEOUT, PlainChannel
 from grpc_steady._policy.options import Options
 from grpc_steady._support import clock, grpcio_internals, wire
 from grpc_steady._support.forks import fork_damage
 from grpc_steady._support.grpcio_internals import finished
+from grpc_steady._support.log import guarded
 from grpc_steady._support.status import Status
 from grpc_steady._support.timers import Timer, TimerQueue
 
 
-def status_of(raw: Any) -> Status:
-    return Status(
-        finished(raw.code()),
-        finished(raw.details()) or "",
-        finished(raw.initial_metadata()),
-        finished(raw.trailing_metadata()),
-        finished(raw.debug_error_string()),
-    )
-
-
-class AioLink(PlainChannel):
+class AioChannel(PlainChannel):
     def __init__(self, channel: Any) -> None:
         super().__init__(channel)
-        self._heartbeats: set[Any] = set()
+        self._own_calls: set[Any] = set()
 
-    def new_multicallable(self, binding: Binding) -> Any:
-        return grpcio_internals.taking_pairs(super().new_multicallable(binding))
+    def new_multicallable(self, route: Route, binding: Binding) -> Any:
+        if route.headers_commit and not route.streams_responses:
+            return self._bind("stream_stream", route.path, None, binding.registered)  # see WatchedAioCall
+        return super().new_multicallable(route, binding)
 
     def close(self) -> None:
         self.mark_closed()
-        for call in list(self._heartbeats):
-            call.cancel()
-        finished(self.channel.close())
+        finished(self.grpcio.close())
 
     def _follow(self, call: Any, done: Callable[[Any], None]) -> None:
-        self._heartbeats.add(call)
-        call.add_done_callback(self._heartbeats.discard)
+        self._own_calls.add(call)
+        call.add_done_callback(self._own_calls.discard)
         call.add_done_callback(done)
 
-    def check(self, timeout: float, done: Callable[[Status], None]) -> None:
+    def check(self, done: Callable[[Status], None]) -> None:
         with contextlib.suppress(grpc.aio.UsageError):  # the channel was closed in the meantime
-            call = self.channel.unary_unary(wire.HEARTBEAT_METHOD)(b"", timeout=timeout)
-            self._follow(call, lambda raw: done(status_of(raw)))
+            call = self.grpcio.unary_unary(wire.HEARTBEAT_METHOD)(b"", timeout=CHECK_TIMEOUT)
+            self._follow(call, lambda raw: done(grpcio_internals.aio_status(raw)))
 
     def heartbeat(self, timeout: float, sent: Callable[[], None], done: Callable[[Status], None]) -> None:
         async def requests() -> AsyncIterator[bytes]:
@@ -59,8 +52,8 @@ class AioLink(PlainChannel):
             sent()  # grpcio asks for more only once that has gone out
 
         with contextlib.suppress(grpc.aio.UsageError):
-            call = self.channel.stream_unary(wire.HEARTBEAT_METHOD)(requests(), timeout=timeout)
-            self._follow(call, lambda raw: done(status_of(raw)))
+            call = self.grpcio.stream_unary(wire.HEARTBEAT_METHOD)(requests(), timeout=timeout)
+            self._follow(call, lambda raw: done(grpcio_internals.aio_status(raw)))
 
 
 class LoopRuntime:
@@ -94,7 +87,7 @@ class LoopRuntime:
         try:
             while self._timers.next_due() <= now:
                 if action := self._timers.pop():
-                    action()
+                    guarded(action)
         finally:
             self.reset_alarm()
 
@@ -112,17 +105,21 @@ class LoopRuntime:
     def tell_user(self, action: Callable[[], None]) -> None:
         action()
 
-    def open_link(
+    def open_channel(
         self,
         target: str,
         options: Options,
         credentials: grpc.ChannelCredentials | None,
         compression: grpc.Compression | None,
-    ) -> AioLink:
-        return AioLink(grpcio_internals.aio_channel(target, options, credentials, compression))
+    ) -> AioChannel:
+        return AioChannel(grpcio_internals.aio_channel(target, options, credentials, compression))
 
-    def close_link(self, link: AioLink) -> None:
-        link.close()
+    def close_channel(self, channel: GrpcioChannel) -> None:
+        channel.close()
+
+    def check_call_credentials(self, *, secure: bool) -> None:
+        if not secure:
+            raise grpc.aio.UsageError("Call credentials are only valid on secure channels")
 
     def closed_error(self) -> Exception:
         return grpc.aio.UsageError(self.unusable or "Channel is closed.")

@@ -14,7 +14,7 @@ import grpc
 from grpc_steady._policy import checks
 from grpc_steady._policy.method import check_pattern
 from grpc_steady._support import wire
-from grpc_steady._support.reporter import guarded
+from grpc_steady._support.log import guarded
 from grpc_steady.server._greeting import Greeter
 from grpc_steady.server._handlers import AS_GOOD_AS_NO_DEADLINE
 from grpc_steady.server._line import Line, State, Waiter

@@ -13,7 +13,7 @@ import grpc
 
 from grpc_steady._policy import checks
 from grpc_steady._support import grpcio_server, wire
-from grpc_steady._support.reporter import logger
+from grpc_steady._support.log import logger
 from grpc_steady._support.worker import timers
 from grpc_steady.server._desk import REFUSAL_CODE, Desk, Handler, Visitor
 from grpc_steady.server._handlers import behaviour_of, with_behaviour

@@ -76,8 +76,12 @@ def test_with_our_options_grpcio_repeats_nothing_that_ran(dial, peer):
     assert len(peer.calls) == 1
 
 
-@pytest.mark.parametrize(("options", "attempts"), [([], 1), (our_options(), 2)], ids=["default", "ours"])
-def test_our_retry_buffer_keeps_a_large_request(dial, peer, options, attempts):
+@pytest.mark.parametrize(
+    ("options", "attempts"),
+    [([], 1), ([("grpc.per_rpc_retry_buffer_size", 2_000_000)], 2)],
+    ids=["default", "raised"],
+)
+def test_only_a_raised_retry_buffer_keeps_a_large_request(dial, peer, options, attempts):
     peer.behaviour = failing(StatusCode.UNAVAILABLE)
     failure(dial(peer.address, for_all_methods(retryPolicy=RETRY), *options), bytes(1_000_000))
     assert len(peer.calls) == attempts

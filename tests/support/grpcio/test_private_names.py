@@ -6,7 +6,6 @@ import queue
 import subprocess
 import sys
 import threading
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -18,7 +17,6 @@ from grpc_slow.testing import async_wait_for, wait_for
 from grpc_steady._support import grpcio_internals as internals
 from grpc_steady._support.status import CANCELLED, Status
 from grpc_steady.aio._interceptors import KINDS
-from grpc_steady.aio._runtime import status_of
 from tests.conformance.peer import METHOD, PATIENCE, failing, hang, tls
 from tests.support.grpcio.plain import OWN_CONNECTION, call, failure, state
 
@@ -174,7 +172,7 @@ async def test_an_aio_call_that_is_done_answers_without_waiting(peer, kind, end)
         requests = [] if kind.startswith("stream") else b""
         raw = getattr(channel, kind)(METHOD)(requests, timeout=0.01 if end == "expired" else None)
         statuses = []
-        raw.add_done_callback(lambda raw: statuses.append(status_of(raw)))
+        raw.add_done_callback(lambda raw: statuses.append(internals.aio_status(raw)))
         if end == "cancelled":
             raw.cancel()
         [status] = await async_wait_for(lambda: statuses)
@@ -197,7 +195,7 @@ async def test_a_cancel_without_a_leak_ends_the_call_and_lets_grpcios_task_finis
             await async_wait_for(lambda: peer.calls)
         internals.cancel_without_leak(raw)
         assert internals.aio_was_cancelled_here(raw)
-        assert status_of(raw)[:2] == (StatusCode.CANCELLED, CANCELLED.details)
+        assert internals.aio_status(raw)[:2] == (StatusCode.CANCELLED, CANCELLED.details)
         assert tasks
         await asyncio.wait_for(asyncio.gather(*tasks), PATIENCE)
 
@@ -220,34 +218,6 @@ def test_a_sync_calls_failure_is_none_if_it_succeeded(dial, peer):
     assert internals.sync_failure(method.with_call(b"")[1]) is None
     peer.behaviour = failing(StatusCode.ABORTED)
     assert internals.sync_failure(method.future(b"").exception()).code is StatusCode.ABORTED
-
-
-@pytest.mark.parametrize("kind", internals.KINDS)
-@pytest.mark.parametrize("compression", [None, grpc.Compression.Gzip])
-@pytest.mark.parametrize("pairs", [None, (("key", "1"), ("key", "2"), ("key-bin", b"\xff"))])
-async def test_an_aio_multicallable_can_take_its_metadata_as_pairs(peer, kind, compression, pairs):
-    seen = []
-
-    def note(requests, context):
-        seen.extend(pair for pair in context.invocation_metadata() if pair.key.startswith("key"))
-        context.abort(StatusCode.ABORTED, "noted")
-
-    peer.behaviour = note
-    async with internals.aio_channel(peer.address, [], None, None) as channel:
-        method = internals.taking_pairs(getattr(channel, kind)(METHOD))
-        raw = method(None if kind.startswith("stream") else b"", metadata=pairs, compression=compression)
-        assert await raw.details() == "noted"
-    assert tuple(seen) == (pairs or ())
-
-
-async def test_an_inner_aio_channel_keeps_no_record_of_its_calls(peer):
-    peer.behaviour = hang
-    for make, tracked in (grpc.aio.insecure_channel, True), (internals.aio_channel, False):
-        async with make(peer.address, [], None, None) as channel:
-            raw = call(channel)
-            sets = [value for value in vars(channel).values() if isinstance(value, weakref.WeakSet)]
-            assert any(raw in each for each in sets) == tracked
-            raw.cancel()
 
 
 def test_aios_poller_thread_shows_whether_aio_is_in_use(refusing):

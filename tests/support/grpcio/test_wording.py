@@ -9,7 +9,6 @@ from grpc_steady import Keepalive, Policy
 from grpc_steady._resolver.target import literal_target
 from grpc_steady._support import grpcio_internals as internals
 from grpc_steady._support import wire
-from grpc_steady.aio._runtime import status_of
 from tests.conformance.peer import METHOD, PATIENCE, failing, hang
 from tests.support.grpcio.plain import call, failure, not_serving, our_options, state
 
@@ -40,7 +39,7 @@ async def test_aio_words_a_failed_pick_the_same(refusing, policy):
     async with grpc.aio.insecure_channel(literal_target(refusing), our_options(policy)) as channel:
         raw = channel.unary_unary(METHOD)(b"")
         await raw.code()
-        assert internals.is_failed_pick(status_of(raw), refusing)
+        assert internals.is_failed_pick(internals.aio_status(raw), refusing)
 
 
 def test_a_server_can_relay_a_failed_pick_but_the_channel_stays_ready(dial, peer, refusing):

@@ -153,6 +153,8 @@ async def assert_advice_draws_no_goaway(server, limit, *, busy):
                 if busy or number == 0:
                     await asyncio.gather(*(one.unary_unary("/t.T/Echo")(b"") for one in (ours, control)))
                 await asyncio.sleep(0.05)
+                for one in ours, control:
+                    one.get_state()  # an idle channel looks at its connections only when asked
                 rounds_after_goaway += bool(goaways(default))
                 if rounds_after_goaway == 10:  # longer than the jitter between two connections
                     break

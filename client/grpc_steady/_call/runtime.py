@@ -1,7 +1,7 @@
-"""What the engine needs from threads or from an event loop."""
+"""What a channel needs from threads or from an event loop."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import grpc
 
@@ -13,17 +13,19 @@ class Timer(Protocol):
     def cancel(self) -> None: ...
 
 
-class Link(Protocol):
-    """One plain grpcio channel to one address."""
+class GrpcioChannel(Protocol):
+    """The plain grpcio channel that holds one connection."""
 
     state: Callable[[bool], int]
     """Its connectivity, as grpcio numbers it. True also starts connecting."""
 
-    def check(self, timeout: float, done: Callable[[Status], None]) -> None:
-        """Make a heartbeat call."""
+    def check(self, done: Callable[[Status], None]) -> None:
+        """Ask why it failed to connect. That takes a call, which fails before it leaves."""
 
     def heartbeat(self, timeout: float, sent: Callable[[], None], done: Callable[[Status], None]) -> None:
-        """The same, and call `sent` if it leaves this host, which one behind a stream limit does not."""
+        """Make a heartbeat call, and call `sent` if it leaves this host."""
+
+    def close(self) -> None: ...
 
 
 class Runtime(Protocol):
@@ -40,17 +42,20 @@ class Runtime(Protocol):
         """Safe wherever the garbage collector may run. May do nothing if no timer is set."""
 
     def tell_user(self, action: Callable[[], None]) -> None:
-        """Run the user's hooks, in order, where they cannot stop the timers for long."""
+        """Run the user's hooks, in order, where they cannot stop other channels' timers."""
 
-    def open_link(
+    def open_channel(
         self,
         target: str,
         options: Options,
         credentials: grpc.ChannelCredentials | None,
         compression: grpc.Compression | None,
-    ) -> Link: ...
+    ) -> GrpcioChannel: ...
 
-    def close_link(self, link: Any) -> None: ...
+    def close_channel(self, channel: GrpcioChannel) -> None: ...
+
+    def check_call_credentials(self, *, secure: bool) -> None:
+        """Raise what grpcio raises at once for call credentials on such a channel, if anything."""
 
     def closed_error(self) -> Exception:
         """What a call on a closed channel raises."""
