@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 from grpc import StatusCode
@@ -31,6 +32,18 @@ def running(*flags, **variables):
 
 def run(*flags):
     return subprocess.run([*COMMAND, *flags], capture_output=True, text=True, timeout=30)
+
+
+def test_it_tells_its_version():
+    assert run("--version").stdout == f"grpc-slow {version('grpc-steady')}\n"
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_output_that_cannot_be_written_is_one_line_and_a_failure():
+    with open("/dev/full", "w") as full:
+        result = subprocess.run([*COMMAND, "--version"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "cannot write the output" in result.stderr
 
 
 def test_it_serves_without_admin_and_finishes_open_calls_on_sigterm():

@@ -187,12 +187,10 @@ class Line:
 
     def _refuse(self, call: Waiter, reason: RefusalReason, now: float) -> None:
         self._remove(call, State.REFUSED)
-        # A call that can still go elsewhere is not lost yet.
-        if call.patience == math.inf and (cost := self._costs.mean()):
-            if reason == "deadline":
-                self._overload.lost(cost, call.deadline - call.arrived)
-            elif reason == "overload":
-                self._overload.shed(cost)
+        if reason == "deadline":
+            self._overload.lost(call.deadline - call.arrived)
+        elif reason == "overload" and call.patience == math.inf:  # or it may yet be served elsewhere
+            self._overload.shed()
         call.reason = reason
         times = self._wait(now), self._cost(), now - call.arrived
         call.full = Full(self._name, self._workers, *times, self._overload.is_on, self._costs.are_even())
@@ -214,7 +212,8 @@ class Line:
 
     def _count_idle(self, now: float) -> None:
         if self._overload.debt:
-            self._overload.idled((self._workers - self._running) * max(now - self._idle_counted, 0))
+            idle = (self._workers - self._running) * (now - self._idle_counted)
+            self._overload.idled(idle / (self._cost() or _CHEAP))
         self._idle_counted = now
 
     def _spare(self) -> int:

@@ -12,20 +12,26 @@ from grpc_slow import tasks
 from grpc_slow.cli.parser import parse, unknown_variables
 from grpc_slow.settings import Settings, StartError
 from grpc_steady._support.text import printable
+from grpc_steady_tools.cli.streams import run_with_streams
 
 if TYPE_CHECKING:
     from grpc_slow.serving.server import SlowServer
 
 
 def main() -> None:
+    sys.exit(run_with_streams("grpc-slow", _main))
+
+
+def _main() -> int:
     try:
         settings = parse(sys.argv[1:], os.environ)
     except ValueError as error:
         _say(f"{error} (see --help)")
-        sys.exit(2)
+        return 2
     for variable in unknown_variables(os.environ):
         _say(f"{variable} matches no flag, and has no effect (see --help)")
     run(settings, on_ready=lambda server: _say(server.describe()))
+    return 0
 
 
 def run(settings: Settings, on_ready: Callable[[SlowServer], None]) -> None:
