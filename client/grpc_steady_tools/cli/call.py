@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import contextlib
 import difflib
+import logging
 import math
 import time
 from collections.abc import Callable, Coroutine
@@ -15,6 +16,7 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from grpc_steady import aio
 from grpc_steady._explain import Cause, explain
 from grpc_steady._policy.policy import Policy
+from grpc_steady._support.log import logger
 from grpc_steady.events import Event
 from grpc_steady_tools.cli import protoset
 from grpc_steady_tools.cli.call_log import CallLog
@@ -57,7 +59,11 @@ class _CallCommand:
         self._tally = Tally()
 
     async def run(self) -> int:
-        signal = await run_until_signal(self._call())
+        logger.addFilter(_is_no_event)
+        try:
+            signal = await run_until_signal(self._call())
+        finally:
+            logger.removeFilter(_is_no_event)
         self._log.summary(self._tally)
         if signal:
             return Exit.OK if self._arguments.forever else Exit.SIGNAL_BASE + signal
@@ -140,6 +146,11 @@ class _CallCommand:
         if credentials := self._access.credentials():
             return aio.secure_channel(target, credentials, options, policy=policy, on_event=on_event)
         return aio.insecure_channel(target, options, policy=policy, on_event=on_event)
+
+
+def _is_no_event(record: logging.LogRecord) -> bool:
+    """The run prints events itself, and Python would print those that are warnings again."""
+    return not hasattr(record, "grpc_steady")
 
 
 async def _describe(reflection: Reflection, service_name: str, method_name: str) -> MethodDescriptor:

@@ -7,6 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
+from grpc_steady import Heartbeat
+from grpc_steady_tools.cli.arguments import parse_arguments
+from grpc_steady_tools.cli.call_policy import channel_policy
 from tests.tools.cli.running import is_safe_for_a_terminal, process, read_until, run
 
 FAIL_ONCE = '{"failure": {"fail_first": 1}}'
@@ -42,6 +45,16 @@ def test_stdout_holds_only_the_responses(slow, method, flags, responses):
     result = run("call", "-plaintext", slow, f"slow.v1.Slow/{method}", *flags)
     assert len(json.loads("[" + result.out.replace("}\n{", "},{") + "]")) == responses
     assert "summary" in result.err
+
+
+def test_there_is_no_deadline_unless_one_is_given(call):
+    assert "deadlineLeft" not in call("Get").lines("response")[0]["message"]
+    assert "deadlineLeft" in call("Get", "--max-time=9s").lines("response")[0]["message"]
+
+
+@pytest.mark.parametrize(("flags", "heartbeat"), [((), None), (("--heartbeat",), Heartbeat())])
+def test_heartbeats_are_only_on_request(flags, heartbeat):
+    assert channel_policy(parse_arguments(["call", "orders:1", "a.B/C", *flags])).heartbeat == heartbeat
 
 
 @pytest.mark.parametrize(

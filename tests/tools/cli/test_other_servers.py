@@ -245,9 +245,10 @@ def test_tls_and_mutual_tls(tmp_path):
         assert "Add --plaintext" in run("call", target, CHECK).err
 
 
-def test_no_server():
+def test_no_server(caplog):
     with peers.closed_port() as target:
         result = run("call", "-plaintext", target, CHECK, "--wait", "100ms")
+    assert not caplog.records  # Python would print them beside the command's own lines
     assert result.code == 64 + 14
     assert "Nothing listens there" in result.err
 
