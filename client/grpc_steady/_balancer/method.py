@@ -5,7 +5,7 @@ import math
 WINDOW = 64  # enough for a 90th percentile, and soon forgotten
 _RELEARN_EVERY = 32  # spares the hot path a sort
 _ENOUGH_TO_HEDGE = 10  # the fewest that have a 90th percentile
-_NOISE = 0.002  # scheduling jitter, which says nothing about a backend
+NOISE = 0.002  # scheduling jitter, which says nothing about a backend
 SLOW_FACTOR = 3  # smaller differences are not worth an uneven load
 
 LEAST_PATIENCE = 0.02  # above the pauses of a garbage collector
@@ -54,8 +54,8 @@ class MethodStats:
         ordered = sorted(self._samples)
         last = len(ordered) - 1
         self.baseline, self.median = max(ordered[last // 4], 1e-6), ordered[last // 2]
-        self.slow = SLOW_FACTOR * self.baseline + _NOISE
+        self.slow = SLOW_FACTOR * self.baseline + NOISE
         usual = ordered[last * 9 // 10]
         self.patience = max(2 * usual, LEAST_PATIENCE)
         if self.recorded >= _ENOUGH_TO_HEDGE:
-            self.hedge_delay = (_HEDGE_FACTOR * usual + _NOISE / 2) * self._margin
+            self.hedge_delay = (_HEDGE_FACTOR * usual + NOISE / 2) * self._margin

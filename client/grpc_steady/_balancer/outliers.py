@@ -13,13 +13,13 @@ from grpc import StatusCode
 
 from grpc_steady._balancer.connection import Connection, Subchannel
 from grpc_steady._balancer.effects import Effects
+from grpc_steady._balancer.limit import OVERLOAD
 from grpc_steady._balancer.method import MethodStats
 from grpc_steady._balancer.pool import Pool
 from grpc_steady.events import Eject, Restore
 
 # Codes that speak against a backend. The others are about the request, the caller or the load.
 _BACKEND_FAULTS = (StatusCode.UNAVAILABLE, StatusCode.INTERNAL, StatusCode.UNKNOWN, StatusCode.DATA_LOSS)
-_OVERLOAD = (StatusCode.RESOURCE_EXHAUSTED, StatusCode.DEADLINE_EXCEEDED)
 
 _FAILURES_TO_EJECT = 5  # Envoy's default
 _BEYOND_LUCK = 1e-6  # so that a busy channel to flaky backends does not eject one each minute
@@ -67,12 +67,12 @@ class Outliers:
         self, connection: Connection, method: MethodStats, code: StatusCode, now: float, successes: int
     ) -> None:
         subchannel = connection.subchannel
-        if subchannel.failing or code not in (*_BACKEND_FAULTS, *_OVERLOAD):
+        if subchannel.failing or code not in (*_BACKEND_FAULTS, *OVERLOAD):
             return
         for run in self.runs.values():
             if run.ejected_at < math.inf:
                 run.trial_at = -math.inf
-        if code in _OVERLOAD:
+        if code in OVERLOAD:
             return
         if subchannel not in self.runs:
             self.runs[subchannel] = _Run(now)

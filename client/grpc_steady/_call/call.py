@@ -20,6 +20,7 @@ from grpc_steady._call.attempt import Attempt
 from grpc_steady._call.call_events import CallEvents
 from grpc_steady._call.diagnosis import diagnose
 from grpc_steady._call.dispatcher import Admitted, Dispatcher
+from grpc_steady._call.gate import Gate
 from grpc_steady._call.plan import Again, CallPlan, Failure, first_hedge_delay
 from grpc_steady._call.request import Binding, Metadata
 from grpc_steady._call.runtime import Timer
@@ -53,6 +54,8 @@ class Call:
     """Counts the changes that a waiter could care about."""
     attempts = 0
     _not_run = 0
+    _entered_at: float | None = None
+    """When it passed the gate of `max_calls`."""
     _owed: AttemptKind | None = None
     _live: tuple[Attempt, ...] = ()
     _tried: tuple[Connection, ...] = ()
@@ -108,6 +111,8 @@ class Call:
         try:
             with core.lock:
                 core.calls.add(self)
+                if self.route.gated and not isinstance(first, Status | Gate):
+                    self._entered_at = self.started
                 if type(first) is Connection:
                     attempt = self._begin(first, "first", self.started)
             self._first = None
@@ -116,7 +121,7 @@ class Call:
                     self.abort(first)
                 else:
                     self._owed = "first"
-                    self.launch()
+                    self._decide(self._place if first is None else self._line_up)
             elif failed is not None:
                 attempt.raw = failed
                 self._raw_ended(attempt, failed)
@@ -176,6 +181,10 @@ class Call:
         """Start the attempt that is owed, if any."""
         self._decide(self._place)
 
+    def let_in(self) -> None:
+        self._entered_at = self.core.now()
+        self._set_timer(0, self._place)
+
     def hedge_off_silence(self) -> None:
         """Hedge if every attempt is on a silent connection, and there is a better one."""
         if all(attempt.connection.silence >= Silence.SUSPECT for attempt in self._live):
@@ -198,6 +207,22 @@ class Call:
             self._take(step)
 
     # Starting attempts.
+
+    def _line_up(self) -> Step | None:
+        core, now = self.core, self.core.now()
+        if core.closed or core.gate.enter():
+            self._entered_at = None if core.closed else now
+            return self._place()
+        if (left := self.deadline - self.route.stats.median - now) > 0:
+            core.gate.line[self] = None
+            self._set_timer(left, self._line_up)
+            return None
+        core.gate.refused_at = now
+        problem = (
+            f"{core.gate.open} calls to {core.target} are open, which is all that Policy.max_calls allows"
+        )
+        status = own_status(StatusCode.RESOURCE_EXHAUSTED, f"{problem}, and this one cannot wait any longer")
+        return self._settle(status.code, status)
 
     def _place(self) -> Step | None:
         core, kind, now = self.core, self._owed, self.core.now()
@@ -412,6 +437,10 @@ class Call:
             self._clear_timer()
         if self._owed:
             self.core.waiting.pop(self, None)
+        if self._entered_at is not None:
+            self.core.gate.leave(self.route.stats, self._entered_at, self.core.now(), code)
+        elif self.route.gated:
+            self.core.gate.line.pop(self, None)
         if given_up or failure or self._events:
             return partial(self._wind_up, code, last, given_up)
         return self._finish

@@ -14,6 +14,7 @@ from grpc_steady._balancer.connection import Connection
 from grpc_steady._balancer.method import MethodStats
 from grpc_steady._call.budget import Budgets
 from grpc_steady._call.deadlines import current_deadline
+from grpc_steady._call.gate import Gate
 from grpc_steady._call.replay import ReplayMemory
 from grpc_steady._call.reporter import Reporter
 from grpc_steady._call.request import Binding, Metadata, affinity_key, metadata_problem
@@ -22,13 +23,16 @@ from grpc_steady._call.runtime import Runtime
 from grpc_steady._policy.options import Settings
 from grpc_steady._support.grpcio_internals import READY, STATES
 from grpc_steady._support.log import logger
-from grpc_steady._support.status import CANNOT_SERIALIZE, Status
+from grpc_steady._support.status import CANNOT_SERIALIZE, EXPIRED, Status
 
 MAX_ROUTES = 4096  # far more methods than a program has, unless it makes names up
 
 # The route, the serialized request, the metadata, the affinity key, the start and the seconds that the call
-# has. Last, its first connection, or the status that it ends with, or None if it has to wait.
-type Admitted = tuple[Route, bytes | None, Metadata, bytes | None, float, float, Connection | Status | None]
+# has. Last, its first connection, or the status that it ends with, or the gate that it must wait at, or None
+# if it must wait for a connection.
+type Admitted = tuple[
+    Route, bytes | None, Metadata, bytes | None, float, float, Connection | Status | Gate | None
+]
 
 
 class OpenCall(Protocol):
@@ -64,6 +68,7 @@ class Dispatcher:
         self.closed |= runtime.unusable is not None
         self.balancer = Balancer(self.target, self.settings, self.random)
         self.replay_memory = ReplayMemory()
+        self.gate = Gate(self.settings.policy.max_calls)
         self.calls: set[OpenCall] = set()
         self.waiting: dict[OpenCall, None] = {}  # for a connection, in order of arrival
 
@@ -135,8 +140,10 @@ class Dispatcher:
             if self.closed:
                 raise self.runtime.closed_error()
             if problem is not None or limit <= 0:
-                return route, payload, metadata, key, now, limit, problem
+                return route, payload, metadata, key, now, limit, problem or EXPIRED
             self.budgets.calls += 1
+            if route.gated and not self.gate.enter():
+                return route, payload, metadata, key, now, limit, self.gate
             return route, payload, metadata, key, now, limit, self.begin(route, now, limit, (), key)
 
     def _check_credentials(self, credentials: object) -> None:

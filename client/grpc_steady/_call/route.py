@@ -39,6 +39,7 @@ class Route:
         self.attempt_timeout = seconds_or_never(method["attempt_timeout"])
         self.message_timeout = seconds_or_never(method["message_timeout"] if self.streams_responses else None)
 
+        self.gated = self.unary and settings.policy.max_calls is not None
         self.retries = budgets.retries_of(self.retry, self.hedge)
         self.throttle = self.retries if isinstance(self.retries, Throttled) else None
         self.headers_commit = not self.idempotent and self.retry is not None and self.retry.non_idempotent

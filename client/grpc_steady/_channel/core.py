@@ -147,6 +147,7 @@ class Core(Dispatcher):
                 self.budgets = Budgets(new)
             self.settings = self.dialer.settings = settings
             self.balancer.configure(settings)
+            self.gate.configure(new.max_calls, self.now())
             if self.dialer.options() != options or old.connection_lifetime != new.connection_lifetime:
                 self.balancer.pool.renew(self.now())
             if self.balancer.pool.active:

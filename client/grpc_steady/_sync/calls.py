@@ -133,6 +133,8 @@ class SyncCall(Call):
 
 
 class SyncStreamCall(SyncCall, StreamCall):
+    _reading: Attempt | None = None
+
     def taking(self, request: Any) -> Self:
         self.keep(request)
         if self.requests is not None:
@@ -183,16 +185,29 @@ class SyncStreamCall(SyncCall, StreamCall):
             if self.route.sets_timers:
                 self.reading_since = min(self.reading_since, self.core.now())
             if attempt is not None and attempt.raw is not None and self.failure is None:
-                try:
-                    response = next(attempt.raw)
-                except StopIteration, grpc.RpcError:
-                    self.reader_saw_end(attempt)
-                else:
-                    if self.accept(attempt, response):
-                        return response
+                if (response := self._read_from(attempt)) is not END:
+                    return response
             if self.done and (attempt is self.current or self.failure):
                 return END
             wait(self, version)
+
+    def _read_from(self, attempt: Attempt) -> Any:
+        self._reading, ended = attempt, False
+        try:
+            response = next(attempt.raw)
+            return response if self.accept(attempt, response) else END
+        except StopIteration, grpc.RpcError:
+            ended = True
+            return END
+        finally:
+            self._reading = None
+            if ended or attempt.raw.done():
+                self.reader_saw_end(attempt)
+
+    def _raw_ended(self, attempt: Attempt, raw: Any) -> None:
+        # A response that the reader is about to take must count before the next attempt is made.
+        if attempt is not self._reading:
+            super()._raw_ended(attempt, raw)
 
     def reader_saw_end(self, attempt: Attempt | None) -> None:
         assert attempt is not None

@@ -15,7 +15,7 @@ from grpc_steady._support.status import CANNOT_SERIALIZE
 from grpc_steady._sync.calls import SyncCall, SyncStreamCall
 from grpc_steady._sync.handles import Future, Responses
 
-_OK, _NEVER = grpc.StatusCode.OK, math.inf
+_OK, _CANCELLED, _NEVER = grpc.StatusCode.OK, grpc.StatusCode.CANCELLED, math.inf
 
 Timeout = float | None
 Credentials = grpc.CallCredentials | None
@@ -75,11 +75,12 @@ class UnaryUnary(_MultiCallable, grpc.UnaryUnaryMultiCallable):  # type: ignore[
             finally:
                 if failed is None:
                     ended = core.end(connection, route, started, code)
+                    if route.gated:
+                        with core.lock:
+                            core.gate.leave(route.stats, started, ended, code or _CANCELLED)
                     if core.reporter.follows_calls():
                         events = CallEvents(core.reporter, core.target, route.name)
-                        events.only_attempt_ended(
-                            connection, code or grpc.StatusCode.CANCELLED, started, ended
-                        )
+                        events.only_attempt_ended(connection, code or _CANCELLED, started, ended)
         call = SyncCall(core, binding, admitted, credentials, wait_for_ready, compression)
         result = call.block(failed)
         return result if _with_call else result[0]

@@ -67,7 +67,8 @@ class ThreadRuntime:
         timers.call_from_finalizer(action)
 
     def tell_user(self, action: Callable[[], None]) -> None:
-        self.callbacks.call_later(0, action)
+        with contextlib.suppress(RuntimeError):  # with no thread to be had, it waits for the next event's
+            self.callbacks.call_later(0, action)
 
     def open_channel(
         self,

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from random import Random
 
+from grpc_steady._balancer.pickers.affinity import Affinity
 from grpc_steady._balancer.pickers.fastest import Fastest
 from grpc_steady._balancer.pickers.picker import Picker
 from grpc_steady._balancer.pickers.round_robin import RoundRobin
+from grpc_steady._balancer.pickers.zone import Zone
 from grpc_steady._balancer.pool import Pool
+from grpc_steady._balancer.ranking import has_affinity
 from grpc_steady._policy.policy import Policy
 
 PICKERS: dict[str, Callable[[Random], Picker]] = {
@@ -17,4 +20,6 @@ PICKERS: dict[str, Callable[[Random], Picker]] = {
 
 
 def picker_for(policy: Policy, pool: Pool, random: Random) -> Picker:
-    return PICKERS[policy.balance](random)
+    make = PICKERS[policy.balance]
+    picker = make(random) if policy.zone is None else Zone(policy.zone, make(random), make(random))
+    return Affinity(pool, picker) if has_affinity(policy) else picker

@@ -1,0 +1,86 @@
+"""`Policy.max_calls` bounds the open unary calls, and the rest wait in the client."""
+
+import pytest
+
+from grpc_slow.testing import wait_for
+from grpc_slow.v1.slow_pb2 import Reply
+from grpc_steady import Policy
+from tests.harness.helpers import NEVER, cancellable, fails, numbers, wait_open, with_futures
+
+
+@with_futures
+def test_calls_past_the_limit_wait_their_turn(connect, scripted):
+    running, most = [], []
+
+    def post(request, context):
+        running.append(None)
+        most.append(len(running))
+        wait_for(lambda: len(most) >= 2)
+        running.pop()
+        return Reply()
+
+    client = connect(scripted(Post=post), max_calls=2)
+    assert len([call.result() for call in [client.start("Post") for _ in range(20)]]) == 20
+    assert (len(most), max(most)) == (20, 2)
+
+
+@cancellable
+def test_a_call_that_cannot_make_its_deadline_is_refused_and_never_runs(connect, server):
+    client = connect(server, max_calls=1)
+    first = client.start("Post", delay=NEVER)
+    wait_open(server, 1)
+    with fails("RESOURCE_EXHAUSTED", "Policy.max_calls"):
+        client.post(id="late", timeout=0.05)
+    first.cancel()
+    client.post(timeout=10)
+    assert server.runs("late") == 0
+
+
+@cancellable
+def test_calls_that_are_cancelled_in_the_line_leave_no_place_taken(connect, server):
+    client = connect(server, max_calls=1)
+    calls = [client.start("Post", delay=NEVER) for _ in range(5)]
+    wait_open(server, 1)
+    for call in reversed(calls):
+        call.cancel()
+    assert client.post(timeout=10).attempt == 1
+    assert server.stats().calls == 2
+
+
+@with_futures
+def test_failures_of_every_kind_give_their_place_back(connect, server):
+    client = connect(server, max_calls=1)
+    for code, keywords in [
+        ("UNAVAILABLE", {"failure": {}}),
+        ("DEADLINE_EXCEEDED", {"timeout": 0}),
+        ("DEADLINE_EXCEEDED", {"timeout": 0.02, "delay": NEVER}),
+        ("INTERNAL", {"metadata": [("key", "a\nb")]}),
+    ]:
+        with fails(code):
+            client.post(**keywords)
+    assert client.channel._core.gate.open == 0
+
+
+@cancellable
+def test_streams_neither_count_nor_wait(connect, server):
+    client = connect(server, max_calls=1)
+    stream, call = client.download(delay=NEVER), client.start("Post", delay=NEVER)
+    wait_open(server, 2)
+    assert numbers(client.download(count=2)) == [0, 1]
+    assert stream.cancel()
+    assert call.cancel()
+
+
+@cancellable
+def test_closing_ends_the_calls_in_the_line(connect, server):
+    client = connect(server, max_calls=1)
+    calls = [client.start("Post", delay=NEVER) for _ in range(3)]
+    wait_open(server, 1)
+    client.close()
+    assert all(call.done() for call in calls)
+
+
+@pytest.mark.parametrize("value", [0, -1, 1.5, True, "Adaptive", "8"])
+def test_a_limit_that_is_none_is_refused(value):
+    with pytest.raises((TypeError, ValueError), match=r"Policy\.max_calls"):
+        Policy(max_calls=value)
