@@ -73,7 +73,7 @@ def test_a_tuned_peer_rescues_reads_and_never_repeats_writes(name, kit, loop):
     clients = {
         client.name: client for client in rivals(Workload(latency=0.1), shutil.which("envoy"), HEDGED_READS)
     }
-    if name not in clients:
+    if names.proxy_of(name) and not shutil.which("envoy"):
         pytest.skip("Envoy is not on PATH")
     cluster = kit.cluster(2, in_process=True)
     with Trial(cluster.target, [clients[name]], loop) as trial:

@@ -19,7 +19,7 @@ def run(lab: Lab) -> None:
     server = lab.server()
     clients = [
         grpcio("grpcio, pings", pings(interval=1, timeout=1)),
-        variant("steady, pings", Policy(heartbeat=None, keepalive=Keepalive(interval=1, timeout=1))),
+        variant("steady, pings", Policy(keepalive=Keepalive(interval=1, timeout=1))),
         *steady(),
     ]
     with lab.trial(server.address, clients) as trial:

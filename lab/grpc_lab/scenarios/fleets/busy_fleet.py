@@ -1,4 +1,4 @@
-"""24 clients keep six servers of two workers 80% busy, with calls of very different costs.
+"""Many clients keep a few small servers busy, with calls of very different costs.
 
 A call waits behind a long one while another server stands idle, and no client can know which: each sees only
 its own calls, and so does a sidecar. One central proxy can know. `Admission` lets the servers say so

@@ -1,4 +1,4 @@
-"""The busy fleet gets one and a half times the work that it can do, with a deadline of 1 s.
+"""The busy fleet gets more work than it can do, and calls have a deadline.
 
 Queues grow until most calls are answered after their callers have left. The cure is to refuse early what
 cannot be served in time: on the servers with `Admission`, or in each client with `max_calls="adaptive"`. The

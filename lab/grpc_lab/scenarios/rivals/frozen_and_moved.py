@@ -1,7 +1,8 @@
 """The only backend freezes, and DNS moves to another.
 
 grpcio asks DNS again only after its pings have given the connection up, and Envoy when the TTL of 1 s runs
-out. The steady channel asks as soon as a heartbeat is late, and hedges the waiting reads to the new address.
+out. The steady channel asks as soon as an answer and then a spare dial are late, and hedges the waiting reads
+to the new address.
 """
 
 from grpc_lab.contest import Contest

@@ -2,7 +2,7 @@
 
 A frozen process still accepts bytes, and a write that was sent to it cannot be sent again. So what counts is
 how soon a client stops choosing it. Pings and health checks run on a timer; the steady channel doubts a
-connection as soon as an answer is overdue.
+connection as soon as an answer is overdue and a spare dial to its server is late.
 """
 
 from grpc_lab.contest import Contest

@@ -1,7 +1,7 @@
 """One backend is 75 ms slower than the rest.
 
 It never fails, so outlier detection ignores it unless a fitted try turns its slowness into errors. The
-steady channel picks by latency, and runs here with its defaults: no hedging.
+steady channel passes over a backend that is clearly slower, and runs here with its defaults: no hedging.
 """
 
 from grpc_lab.contest import Contest
