@@ -184,9 +184,9 @@ class SyncStreamCall(SyncCall, StreamCall):
             version, attempt = self.version, self.current
             if self.route.sets_timers:
                 self.reading_since = min(self.reading_since, self.core.now())
-            if attempt is not None and attempt.raw is not None and self.failure is None:
-                if (response := self._read_from(attempt)) is not END:
-                    return response
+            readable = attempt is not None and attempt.raw is not None and self.failure is None
+            if attempt and readable and (response := self._read_from(attempt)) is not END:
+                return response
             if self.done and (attempt is self.current or self.failure):
                 return END
             wait(self, version)
