@@ -11,6 +11,8 @@ PUSHBACK_TRAILER = "grpc-retry-pushback-ms"
 # A draining server refuses a call with UNAVAILABLE and this trailer. Its value is the nonce from the
 # caller's user agent, so a refusal that a server relays from a call of its own cannot match.
 NOT_RUN_TRAILER = "steady-not-run"
+# This one beside it says how long the server may go on before it stops listening.
+STOPS_WITHIN_TRAILER = "steady-stops-within"
 
 # No server implements it. UNIMPLEMENTED comes back even when every handler thread is busy.
 HEARTBEAT_METHOD = "/grpc_steady.Heartbeat/Ping"
@@ -49,6 +51,14 @@ def v2_nonce_in(user_agent: str) -> str | None:
     """Return the caller's nonce, or None if the caller would not understand a `Full`."""
     match = _AGENT.search(user_agent)
     return match[1] if match and match[2] else None
+
+
+def stops_within_trailer(seconds: float) -> tuple[str, str]:
+    return STOPS_WITHIN_TRAILER, _microseconds(max(seconds, 0))
+
+
+def stops_within(trailer: object) -> float:
+    return int(trailer) / 1e6 if isinstance(trailer, str) and re.fullmatch(_NUMBER, trailer) else 0
 
 
 class Full(NamedTuple):
@@ -99,6 +109,10 @@ def patience_in(header: str | None) -> float:
     if header is None:
         return DEFAULT_PATIENCE
     return int(header) / 1e6 if re.fullmatch(_NUMBER, header) else math.inf
+
+
+def places_header(count: int) -> tuple[tuple[str, str]]:
+    return ((PLACES_HEADER, str(count)),)
 
 
 def places_in(header: str | None) -> int:

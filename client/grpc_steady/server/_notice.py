@@ -4,7 +4,8 @@ grpcio's `stop(grace)` ends with CANCELLED the calls that are on their way in, a
 from calls that ran. So a server gives notice before it stops:
 
 1. A caller with a nonce in its user agent is a grpc-steady channel. Each new call of such a caller is refused
-   with a trailer that says "not run", and the channel sends it elsewhere and leaves the connection.
+   with a trailer that says "not run", and the channel sends it elsewhere and leaves the connection. It is
+   also told when the server will have stopped, so that it sends no trial call into that moment.
 2. Any other caller would take a refusal for a failure, so it is served to the end.
 3. The notice lasts its set time, and then until refusals have died down, but for no more than `MAX_OVERTIME`.
 """
@@ -45,10 +46,11 @@ class Notice:
         nonce = wire.nonce_in(str(dict(call.invocation_metadata).get("user-agent", "")))
         if nonce is None:
             return None
-        # Channels that have left keep asking by heartbeat whether the address is back. Those may be cut.
+        # A channel with heartbeats keeps asking whether the address is back. Those calls may be cut.
         if call.method != wire.HEARTBEAT_METHOD:
             self.last_refusal = self.clock()
-        return ((wire.NOT_RUN_TRAILER, nonce),)
+        latest_stop = self.given_at + self.length + MAX_OVERTIME
+        return (wire.NOT_RUN_TRAILER, nonce), wire.stops_within_trailer(latest_stop - self.clock())
 
     def waits(self) -> Iterator[float]:
         """Yield the seconds to sleep, again and again, until the server may stop."""
