@@ -1,5 +1,6 @@
 """Other ways to a backend: the user's resolver, a mesh's proxy, a Unix socket."""
 
+import os
 import socket
 import tempfile
 import threading
@@ -9,7 +10,7 @@ import pytest
 
 from grpc_slow.v1.slow_pb2 import Reply
 from grpc_steady import Policy
-from tests.environment.helpers import call_until, get, plain_server
+from tests.environment.helpers import call_until, get, plain_server, run
 from tests.harness.helpers import fails
 
 
@@ -49,6 +50,12 @@ async def test_behind_a_mesh_there_is_no_balancing_and_no_retry(connect, kit):
     with fails("UNAVAILABLE"):
         await get(channel, id="read", failure={"status": "UNAVAILABLE", "fail_first": 1})
     assert cluster.runs("read") == 1
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_runs_a_watch_of_its_own(kit):
+    servers = [kit.server(in_process=True, name=name) for name in "ab"]
+    assert run("forking_watch.py", *(server.address for server in servers)).stdout.split() == ["a", "b", "a"]
 
 
 @pytest.mark.skipif(not hasattr(socket, "AF_UNIX"), reason="needs Unix sockets")

@@ -12,6 +12,7 @@ import pytest
 from grpc_steady._policy.options import settle
 from grpc_steady._resolver.destination import Destination
 from tests.environment.helpers import get
+from tests.harness.helpers import fails
 
 
 class Tunnel(BaseHTTPRequestHandler):
@@ -83,8 +84,16 @@ def test_the_note_names_the_proxy_and_never_its_password(proxy, monkeypatch, tar
     assert ("proxy.test:3128" in note) == ("/" not in login)
 
 
+async def test_the_error_says_that_a_proxy_is_in_the_way(proxy, connect, server, monkeypatch):
+    monkeypatch.setenv("https_proxy", "http://me:hunter2@127.0.0.1:1")
+    with fails("UNAVAILABLE", "proxy at 127.0.0.1:1") as caught:
+        await get(connect(server.address), wait_for_ready=False)
+    assert "hunter2" not in str(caught.value)
+
+
 SETTINGS = [
     ("localhost", {"http_proxy": "{}"}, True),
+    ("localhost", {"grpc_proxy": "{}", "no_proxy": "localhost", "grpc.enable_http_proxy": 1}, False),
     ("localhost", {"HTTPS_PROXY": "{}"}, False),
     ("localhost", {"grpc_proxy": "", "https_proxy": "{}"}, False),
     ("localhost", {"grpc_proxy": "{}", "no_proxy": "host"}, True),

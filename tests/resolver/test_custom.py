@@ -8,9 +8,8 @@ from queue import SimpleQueue
 import pytest
 
 from grpc_slow.testing import wait_for
-from grpc_steady import Endpoint
+from grpc_steady import Endpoint, Watch
 from grpc_steady._resolver import watching
-from grpc_steady._resolver.custom import Watch
 from grpc_steady._resolver.endpoint import MAX_ENDPOINTS
 from tests.harness.helpers import fails, reach
 from tests.resolver.listening import Listener, listed

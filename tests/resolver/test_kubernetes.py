@@ -1,6 +1,7 @@
 """`kubernetes:///` against a stand-in for the API server."""
 
 import json
+from itertools import pairwise
 
 import pytest
 
@@ -8,7 +9,9 @@ from grpc_slow.testing import wait_for
 from grpc_steady._resolver import watching
 from grpc_steady._resolver.schemes.kubernetes import api, watcher
 from grpc_steady._resolver.target import parse_target
-from tests.harness.helpers import fails, reach
+from grpc_steady.events import Lookup
+from tests.harness.helpers import fails, numbers, reach, shares
+from tests.harness.load import Load
 from tests.resolver.api_server import ApiServer, a_slice, pod
 from tests.resolver.listening import Listener, listed
 
@@ -81,6 +84,35 @@ def test_channels_share_one_watch_and_follow_it_past_any_proxy(cluster, connect,
         reach(client, new)
         wait_for(lambda client=client: client.snapshot().addresses == (new.address,))
     assert len(cluster.requests) == 2
+
+
+def test_a_terminating_pod_gets_calls_only_until_another_is_ready(cluster, connect, servers):
+    old, new = servers(2)
+    cluster.put(serving("a", old))
+    client = connect(TARGET).ready()
+    stream = client.download(count=20, size=500_000)
+    first = next(stream)
+    cluster.put(serving("a", old, ready=False, terminating=True))
+    wait_for(lambda: client.events(Lookup, addresses=(), removed=(old.address,)))
+    assert client.post().server == old.name
+    cluster.put(serving("b", new), "ADDED")
+    reach(client, new)
+    assert shares(client, 20) == {new.name: 20}
+    cluster.put(serving("a", old), "DELETED")
+    assert numbers([first, *stream]) == list(range(20))
+
+
+def test_a_rollout_with_no_pause_loses_no_call(cluster, connect, servers):
+    pods = servers(4, drain_notice=0.1)
+    cluster.put(serving("a", pods[0]))
+    with Load(connect(TARGET), delay=0.02) as load:
+        for old, new in pairwise(pods):
+            cluster.put(serving(new.name, new), "ADDED")
+            cluster.put(serving(old.name, old, ready=False, terminating=True))
+            old.drain()
+            cluster.put(serving(old.name, old), "DELETED")
+        load.more(5)
+    load.assert_flawless(*pods)
 
 
 def test_a_watch_that_ends_is_taken_up_from_its_bookmark_with_the_new_token(cluster, listener):

@@ -3,7 +3,7 @@
 import pytest
 
 from grpc_steady._resolver.target import parse_target
-from grpc_steady.server._announcement import Announcement
+from grpc_steady.server import Announcement
 
 
 def test_the_name_is_the_one_for_tls():

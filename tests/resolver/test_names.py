@@ -7,6 +7,7 @@ import time
 import pytest
 
 from grpc_slow.testing import wait_for
+from grpc_steady._resolver.families import MISSED_ANSWERS
 from grpc_steady._resolver.refresh import EARLY_BURST, EARLY_INTERVAL
 from grpc_steady.events import Close, Dial, Lookup, Retrying
 from tests.harness.helpers import fails, numbers, reach, shares
@@ -180,6 +181,48 @@ def test_a_name_with_one_dead_family_is_prompt_and_causes_no_churn(connect, kit,
     assert server.stats().connections == 1
     assert not client.events(Retrying)
     assert dns.count() <= 3
+
+
+def test_answers_of_one_address_at_a_time_cost_one_connection_each(connect, kit):
+    cluster = kit.cluster(4, in_process=True)
+    cluster.dns.set(cluster.name, [member.host for member in cluster], per_answer=1)
+    client = connect(cluster.target, dns_refresh=0.03)
+    with Load(client) as load:
+        wait_for(lambda: cluster.dns.count() >= 16 and all(member.stats().calls for member in cluster))
+    load.assert_flawless(cluster)
+    assert [member.stats().connections for member in cluster] == [1] * 4
+
+
+def test_a_handshake_may_outlast_the_answer_that_named_its_address(connect, kit, server):
+    dns, hosts = kit.dns(), [f"127.0.0.{number}" for number in range(2, 10)]
+    port = kit.reserved_port().port
+    for host in hosts:
+        kit.relay(server.address, host=host, port=port, delay=0.15)
+    dns.set("slow.test", hosts, per_answer=1)
+    assert connect(dns.target("slow.test", port), dns_refresh=0.02).post(timeout=10).server == server.name
+
+
+@pytest.mark.parametrize("trouble", [None, "late", "lost"])
+def test_a_server_with_both_families_gets_one_connection(connect, kit, trouble):
+    server, dns = kit.server(in_process=True, host="::"), kit.dns()
+    dns.set("both.test", ["::1", "127.0.0.1"])
+    if trouble == "late":
+        dns.misbehave(delay=0.15, type="AAAA")
+    client = connect(dns.target("both.test", server.port), dns_refresh=0.02).ready()
+    if trouble == "lost":
+        dns.misbehave(servfail=True, type="AAAA", times=MISSED_ANSWERS)
+    with Load(client) as load:
+        wait_for(lambda: dns.count() >= 10)
+    assert not load.failures
+    assert len({reply.connection for reply in load.replies}) == 1
+    assert not client.events(Close)
+
+
+def test_the_second_family_serves_while_the_first_does_not(connect, kit):
+    server, dns = kit.server(in_process=True, host="::1"), kit.dns()
+    kit.relay(server.address, host="127.0.0.2", port=server.port).black_hole()
+    dns.set("both.test", ["127.0.0.2", "127.0.0.3", "::1"])
+    assert connect(dns.target("both.test", server.port), connect_timeout=600).post().server == server.name
 
 
 def test_localhost_is_both_loopback_addresses(connect, server):

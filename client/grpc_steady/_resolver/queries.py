@@ -24,11 +24,11 @@ def is_localhost(host: str) -> bool:
 def from_hosts_file(host: str, port: int) -> Answer:
     """As in grpcio, localhost and the names under it always have both families (RFC 6761)."""
     try:
-        lines = HOSTS_FILE.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        lines = HOSTS_FILE.read_text(encoding="utf-8-sig", errors="replace").lower().splitlines()
     except OSError:
         lines = []
     name = host.lower().removesuffix(".")
-    rows = (line.partition("#")[0].lower().split() for line in lines)
+    rows = (line.partition("#")[0].split() for line in lines if name in line)
     found = [join_host_port(row[0], port) for row in rows if name in row[1:] and is_ip(row[0])]
     if is_localhost(host):
         loopback = (join_host_port(address, port) for address in _LOOPBACK)

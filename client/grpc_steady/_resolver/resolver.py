@@ -39,7 +39,7 @@ class Change(NamedTuple):
     since: tuple[Endpoint, ...]
     removed: tuple[Endpoint, ...]
     added: tuple[Endpoint, ...]
-    """An endpoint whose fields have changed is removed, and added anew."""
+    """An endpoint whose fields have changed is removed, and added anew. No two share an address."""
 
 
 class Resolution(NamedTuple):

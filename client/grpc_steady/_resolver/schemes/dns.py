@@ -18,6 +18,6 @@ def parse(uri: Uri) -> Target:
 
     def resolver() -> Resolver:
         key = (host.lower(), port, nameserver)
-        return shared((uri.scheme, key), lambda: Polling(Host(*key).look_up))
+        return shared((uri.scheme, key), lambda: Polling(Host(*key).look_up, may_be_partial=True))
 
     return replace(target, resolver=resolver)
