@@ -136,7 +136,7 @@ def play():
         server.stop(None).wait()
 
 
-@pytest.mark.parametrize("throttled", [False])
+@pytest.mark.parametrize("throttled", [False, True])
 def test_options_mean_what_they_do_to_grpcio(play, throttled):
     rejected = repeated = 0
     for seed in range(40):

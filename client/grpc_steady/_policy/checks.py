@@ -77,3 +77,9 @@ def _status_code(field: str, value: object) -> grpc.StatusCode:
     if not isinstance(code, grpc.StatusCode) or code is grpc.StatusCode.OK:
         raise ValueError(f"{field} must hold failure codes such as UNAVAILABLE, not {value!r}")
     return code
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    from difflib import get_close_matches  # only a mistake needs it
+
+    return next((f"did you mean {close}?" for close in get_close_matches(name[:80], known, n=1)), None)

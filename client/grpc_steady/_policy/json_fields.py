@@ -1,11 +1,11 @@
 """Reads the objects of a service config strictly, so that each error can give its path."""
 
-import difflib
 import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
+from grpc_steady._policy.checks import did_you_mean
 from grpc_steady._support.durations import parse_duration
 
 MAX_CONFIG_SIZE = 4 * 1024 * 1024
@@ -51,8 +51,7 @@ class Fields:
         for key, item in value.items():
             name = names.get(_fold(str(key)))
             if name is None:
-                close = difflib.get_close_matches(str(key), known, n=1)
-                hint = f"did you mean {close[0]}?" if close else f"the fields are {', '.join(known)}"
+                hint = did_you_mean(str(key), known) or f"the fields are {', '.join(known)}"
                 raise ValueError(f"{self._prefix}{key!r:.80} is not a known field: {hint}")
             if name in self._values:
                 raise ValueError(f"{self.path(name)} is given twice")

@@ -9,6 +9,8 @@ from grpc_steady._policy.policy import Budget, Policy
 def overlay(weaker: Policy, stronger: Policy) -> Policy:
     """What `stronger` sets wins, and the rest is as in `weaker`."""
     wins = stronger.given()
+    if not (wins and weaker.given()):
+        return stronger if wins else weaker
     merged = weaker.given() | wins
     if "connections_per_address" in wins:
         most = max(weaker.max_connections_per_address, stronger.connections_per_address)

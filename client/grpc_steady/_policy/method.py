@@ -138,11 +138,16 @@ def check_pattern(field: str, pattern: object) -> str:
     return pattern.removeprefix("/")
 
 
-def effective(methods: Mapping[str, Method], name: str, *, streaming: bool) -> Method:
-    """Merge the defaults and all that matches `name` into a `Method` with every field set."""
+def given_for(methods: Mapping[str, Method], name: str) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for _, method in matching(methods, name):
         given |= method.given()
+    return given
+
+
+def effective(methods: Mapping[str, Method], name: str, *, streaming: bool) -> Method:
+    """Merge the defaults and all that matches `name` into a `Method` with every field set."""
+    given = given_for(methods, name)
     merged = DEFAULTS.given() | given
     if merged["idempotent"] is None:
         merged["idempotent"] = _declared_idempotent(name)

@@ -34,6 +34,8 @@ class Layers[Value: Mergeable](Mapping[str, Value]):
 
 
 def matches(pattern: str, name: str) -> bool:
+    if "*" not in pattern:
+        return name == pattern
     # Only * is special: targets hold brackets.
     return fnmatchcase(name, pattern.replace("[", "[[]").replace("?", "[?]"))
 
@@ -43,4 +45,8 @@ def matching[Value](entries: Mapping[str, Value], name: str) -> list[tuple[str, 
     if isinstance(entries, Layers):
         return [match for table in entries.tables for match in matching(table, name)]
     found = [(pattern, value) for pattern, value in entries.items() if matches(pattern, name)]
-    return sorted(found, key=lambda match: ("*" not in match[0], len(match[0].replace("*", ""))))
+    return sorted(found, key=lambda match: narrowness(match[0]))
+
+
+def narrowness(pattern: str) -> tuple[bool, int]:
+    return "*" not in pattern, len(pattern.replace("*", ""))

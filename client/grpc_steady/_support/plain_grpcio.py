@@ -5,10 +5,14 @@ tests/policy/test_plain_grpcio.py pins each item.
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 import grpc
 from grpc import _channel
+
+from grpc_steady._support.grpcio_internals import STATES
 
 PER_ATTEMPT_TIMEOUT_SWITCH = "grpc.experimental.enable_hedging"
 
@@ -31,6 +35,16 @@ def accepts_service_config(config: bytes, per_attempt_timeouts: bool) -> bool:
         return bool(
             channel._channel.check_connectivity_state(False) == grpc.ChannelConnectivity.IDLE.value[0]
         )
+
+
+def state_of(channel: Any) -> grpc.ChannelConnectivity:
+    """Of a plain channel, sync or aio, inside any interceptors."""
+    while channel is not None and not hasattr(channel, "check_connectivity_state"):
+        channel = getattr(channel, "_channel", None)
+    with suppress(ValueError):  # it is closed
+        if channel is not None:
+            return STATES[channel.check_connectivity_state(False)]
+    return grpc.ChannelConnectivity.SHUTDOWN
 
 
 class InnerChannel:

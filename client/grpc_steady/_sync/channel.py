@@ -8,13 +8,9 @@ import grpc
 
 from grpc_steady._call.request import Binding
 from grpc_steady._call.route import Kind
-from grpc_steady._channel.assembly import ChannelOptions, Hook, assemble
 from grpc_steady._channel.core import Core
-from grpc_steady._channel.dialer import Credentials, check_credentials
 from grpc_steady._channel.snapshot import Snapshot
-from grpc_steady._policy.policy import Policy
-from grpc_steady._resolver.lookups import Resolver
-from grpc_steady._support import grpcio_internals, patches
+from grpc_steady._support import grpcio_internals
 from grpc_steady._support.plain_grpcio import InnerChannel
 from grpc_steady._sync import multicallables
 from grpc_steady._sync.runtime import ThreadRuntime
@@ -103,35 +99,3 @@ class Channel(grpc.Channel):
 
     def __repr__(self) -> str:
         return f"<grpc_steady.Channel {self.snapshot()}>"
-
-
-def insecure_channel(
-    target: str,
-    options: ChannelOptions | None = None,
-    compression: grpc.Compression | None = None,
-    *,
-    policy: Policy | None = None,
-    resolver: Resolver | None = None,
-    on_event: Hook | None = None,
-) -> Channel:
-    """Like `grpc.insecure_channel`. Nothing is looked up or dialled until the channel is used."""
-    patches.refuse_reentry()
-    core = assemble(ThreadRuntime, target, None, options, compression, policy, resolver, on_event)
-    return Channel(core, patches.wrapped_by(grpc.insecure_channel, target))
-
-
-def secure_channel(
-    target: str,
-    credentials: Credentials,
-    options: ChannelOptions | None = None,
-    compression: grpc.Compression | None = None,
-    *,
-    policy: Policy | None = None,
-    resolver: Resolver | None = None,
-    on_event: Hook | None = None,
-) -> Channel:
-    """Like `grpc.secure_channel`. If `credentials` is a function, each new connection calls it."""
-    check_credentials(credentials)
-    patches.refuse_reentry()
-    core = assemble(ThreadRuntime, target, credentials, options, compression, policy, resolver, on_event)
-    return Channel(core, patches.wrapped_by(grpc.secure_channel, target, secure=True))

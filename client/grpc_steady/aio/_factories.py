@@ -7,18 +7,19 @@ from typing import Any
 
 import grpc
 
-from grpc_steady._channel.assembly import ChannelOptions, Hook, assemble
+from grpc_steady._channel.assembly import ChannelOptions, Hook, Request
 from grpc_steady._channel.dialer import Credentials, check_credentials
 from grpc_steady._policy.policy import Policy
-from grpc_steady._resolver.lookups import Resolver
-from grpc_steady._support import grpcio_internals, patches
+from grpc_steady._process import channels
+from grpc_steady._resolver.custom import CustomResolver
+from grpc_steady._support import diversion, grpcio_internals, patches
 from grpc_steady.aio import _interceptors as interception
 from grpc_steady.aio._channel import Channel
 from grpc_steady.aio._runtime import LoopRuntime
 
 
 def _with_patched(
-    interceptors: Iterable[Any] | None, factory: Callable[..., Any], target: str, *, secure: bool = False
+    interceptors: Iterable[Any] | None, factory: Callable[..., Any], target: str, secure: bool
 ) -> Any:
     """Tracing libraries patch grpcio's factories to add interceptors. Take those over."""
     kinds = interception.by_kind(interceptors)
@@ -49,13 +50,12 @@ def insecure_channel(
     interceptors: Iterable[Any] | None = None,
     *,
     policy: Policy | None = None,
-    resolver: Resolver | None = None,
+    resolver: CustomResolver | None = None,
     on_event: Hook | None = None,
 ) -> Channel:
     """Like `grpc.aio.insecure_channel`. Nothing is looked up or dialled until the channel is used."""
-    patches.refuse_reentry()
-    core = assemble(LoopRuntime, target, None, options, compression, policy, resolver, on_event)
-    return Channel(core, _with_patched(interceptors, grpc.aio.insecure_channel, target))
+    request = Request(target, options, None, compression, policy=policy, resolver=resolver, on_event=on_event)
+    return _open(request, interceptors)
 
 
 def secure_channel(
@@ -66,11 +66,35 @@ def secure_channel(
     interceptors: Iterable[Any] | None = None,
     *,
     policy: Policy | None = None,
-    resolver: Resolver | None = None,
+    resolver: CustomResolver | None = None,
     on_event: Hook | None = None,
 ) -> Channel:
     """Like `grpc.aio.secure_channel`. If `credentials` is a function, each new connection calls it."""
     check_credentials(credentials)
+    request = Request(
+        target, options, credentials, compression, policy=policy, resolver=resolver, on_event=on_event
+    )
+    return _open(request, interceptors)
+
+
+def beneath_patches(request: Request, interceptors: Iterable[Any] | None) -> Channel:
+    """For a call that has come through grpcio's factory, and so through all that others have added to it."""
+    kinds = interception.by_kind(interceptors)
+    return Channel(channels.open_core(LoopRuntime, request), kinds)
+
+
+def _open(request: Request, interceptors: Iterable[Any] | None) -> Channel:
     patches.refuse_reentry()
-    core = assemble(LoopRuntime, target, credentials, options, compression, policy, resolver, on_event)
-    return Channel(core, _with_patched(interceptors, grpc.aio.secure_channel, target, secure=True))
+    secure = request.credentials is not None
+    factory: Any = grpc.aio.secure_channel if secure else grpc.aio.insecure_channel
+    # grpcio's channel is tied to the loop that it is made in, so one that is made before its loop stays ours.
+    if asyncio._get_running_loop() and channels.is_left_to_grpcio(request.target, request.resolver):
+        target, options, credentials = request.target, request.options, request.fixed_credentials()
+        first = (target, credentials) if secure else (target,)
+        rest = {"compression": request.compression, "interceptors": list(interceptors or ())}
+        plain: Channel = patches.plain(factory, *first, options=options, **rest)
+        return channels.with_snapshot(
+            plain or diversion.aio.plain(target, options, credentials, *rest.values()), target
+        )
+    core = channels.open_core(LoopRuntime, request)
+    return Channel(core, _with_patched(interceptors, factory, request.target, secure))

@@ -1,0 +1,125 @@
+"""Keeps the process's config file in force on its live channels.
+
+The file is read, not watched: that sees an editor's rename and a ConfigMap's symlink swap alike.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+
+from grpc_steady._channel.assembly import Hook
+from grpc_steady._policy import config_file
+from grpc_steady._policy.config_file import Config, Telemetry
+from grpc_steady._support.log import logger
+from grpc_steady._support.worker import Worker
+
+VARIABLE = "GRPC_STEADY_CONFIG"
+# An edit counts once two readings agree, so that half a file is never in force. That takes 2 s at most.
+PERIOD = 1.0
+
+
+class ConfigWatch:
+    """`apply` puts a config in force. `is_needed` says whether any channel is left to follow it."""
+
+    def __init__(self, apply: Callable[[Config], None], is_needed: Callable[[], bool]) -> None:
+        self._apply, self._is_needed = apply, is_needed
+        self._config = Config()
+        self._chosen: str | None = None
+        self._name: str | None = None  # as it was given
+        self._path = ""
+        # Each is the file's content, or why it cannot be read.
+        self._judged: bytes | str = b""
+        self._last_read: bytes | str = b""
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.lock = threading.RLock()
+        # Not the shared timer thread: a network disk can block a read.
+        self._worker = Worker("grpc-steady config")
+        self._watching = False
+
+    def after_fork(self) -> None:
+        watching = self._watching
+        self._start_afresh()
+        if watching:
+            self.watch()
+
+    def choose(self, path: str | None) -> None:
+        """Use this file, or with None the one that the environment names. A broken one is raised."""
+        with self.lock:
+            self._open(path or _named_by_environment())
+            self._chosen = path
+
+    def current(self) -> Config:
+        with self.lock:
+            if not self._open(self._chosen or _named_by_environment()) and self._name and not self._watching:
+                self._judge(self._read())
+            return self._config
+
+    def watch(self) -> None:
+        with self.lock:
+            if self._name and not self._watching and self._is_needed():
+                self._worker.call_later(PERIOD, self._look)
+                self._watching = True
+
+    def _open(self, name: str | None) -> bool:
+        """Return whether that is another file than before."""
+        if name == self._name:
+            return False
+        path, content, config = "", b"", Config()
+        if name:
+            path = os.path.abspath(name)  # the program may change its directory
+            config = config_file.parse(path, content := config_file.read_bytes(path))
+        self._name, self._path, self._config = name, path, config
+        self._judged = self._last_read = content
+        self._apply(config)
+        self.watch()
+        return True
+
+    def _read(self) -> bytes | str:
+        try:
+            return config_file.read_bytes(self._path)
+        except ValueError as error:
+            return str(error)
+
+    def _look(self) -> None:
+        path, reading = self._path, self._read()
+        with self.lock:
+            self._watching = False
+            self.watch()
+            if self._name and path == self._path:
+                if reading == self._last_read:
+                    self._judge(reading)
+                self._last_read = reading
+
+    def _judge(self, reading: bytes | str) -> None:
+        if reading == self._judged:
+            return
+        self._judged = self._last_read = reading
+        try:
+            if isinstance(reading, str):
+                raise ValueError(reading)
+            self._config = config_file.parse(self._path, reading)
+        except ValueError as error:
+            logger.error("%s. The last good settings stay in force", error)
+        else:
+            self._apply(self._config)
+            logger.info("config file %r is now in force", self._path)
+
+
+def _named_by_environment() -> str | None:
+    return os.environ.get(VARIABLE) or None
+
+
+@cache
+def telemetry_hook(telemetry: Telemetry | None) -> Hook | None:
+    if telemetry is None:
+        return None
+    try:
+        from grpc_steady.otel import OpenTelemetry
+    except ModuleNotFoundError as error:
+        # The file may serve many programs, and is no reason to stop this one's calls.
+        logger.error("the config file cannot turn OpenTelemetry on: %s", error)
+        return None
+    return OpenTelemetry(**vars(telemetry))
