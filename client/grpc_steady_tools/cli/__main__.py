@@ -1,5 +1,5 @@
 import sys
 
-from grpc_steady_tools.cli.main import main
+from grpc_steady_tools.cli.start import main
 
 sys.exit(main())

@@ -14,6 +14,7 @@ from grpc_steady_tools.cli.exits import Exit
 
 _LONGEST = 7 * 24 * 3600  # grpcio's options hold at most 24 days of milliseconds
 _TARGET_HELP = "host:port, unix:path, or a target with a scheme: dns, ipv4, ipv6, kubernetes, srv or mdns"
+_CONFIG_SUMMARY = "check a config file, and show the settings in force and where each comes from"
 _CALL_EPILOG = """examples:
   grpc-steady call -plaintext -max-time 5 -d '{"delay": "0.2s"}' 127.0.0.1:50051 slow.v1.Slow/Get
   grpc-steady call -protoset shop.protoset -max-time 5 orders:443 shop.Orders/List
@@ -38,7 +39,11 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(prog="grpc-steady", description="Call or probe any gRPC server.", allow_abbrev=False)
+    parser = _Parser(
+        prog="grpc-steady",
+        description="Run a program on steady channels, or call or probe any gRPC server.",
+        allow_abbrev=False,
+    )
     parser.add_argument("--version", action="store_true", help="show the version and exit")
     commands = parser.add_subparsers(dest="command", title="commands")
     for name, summary, epilog, add_flags in (
@@ -62,6 +67,13 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         command.add_argument("target", metavar="TARGET", help=_TARGET_HELP)
         add_flags(command)
         _add_access(command)
+    _add_config(
+        commands.add_parser("config", help=_CONFIG_SUMMARY, description=f"{_CONFIG_SUMMARY.capitalize()}.")
+    )
+    commands.add_parser("run", help="run a Python program with steady channels in place of grpcio's")
+    # Only listed here: start.py hands it to run.py, which reads its own words.
+    if list(argv[:1]) == ["run"]:
+        return argparse.Namespace(command="run")
     arguments = parser.parse_args([_with_usual_dashes(word) for word in argv])
     if arguments.version:
         from importlib.metadata import version
@@ -69,7 +81,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         print(f"grpc-steady {version('grpc-steady')}")
         parser.exit()
     if arguments.command is None:
-        parser.error("choose a command: call or probe")
+        parser.error("choose a command: run, config, call or probe")
     return arguments
 
 
@@ -78,6 +90,12 @@ def _with_usual_dashes(word: str) -> str:
     if not flag:
         return word
     return ("-" if len(flag[1]) == 1 else "--") + flag[1] + (flag[2] or "")
+
+
+def _add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", type=Path)
+    parser.add_argument("target", metavar="TARGET", nargs="?", help="as the program writes it")
+    parser.add_argument("method", metavar="METHOD", nargs="?", help="pkg.Service/Method")
 
 
 def _add_call(parser: argparse.ArgumentParser) -> None:

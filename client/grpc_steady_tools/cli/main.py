@@ -18,10 +18,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str]) -> int:
     arguments = parse_arguments(argv)
+    if arguments.command == "run":
+        from grpc_steady_tools.cli.run import run
+
+        return run(list(argv[1:]))
     # grpcio's own log repeats what the commands say, and quotes servers without escaping.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     if arguments.command == "call":
         from grpc_steady_tools.cli.call import prepare
+    elif arguments.command == "config":
+        from grpc_steady_tools.cli.config import prepare
     else:
         from grpc_steady_tools.cli.probe import prepare
     try:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from grpc_steady._policy import checks
 from grpc_steady._policy.policy import Keepalive, Policy
+from grpc_steady._policy.toml_values import kinds_of, quoted, written
 from grpc_steady._support.durations import format_duration
 from grpc_steady_tools.probe.findings import REPORTED_HEALTH, Findings
 
@@ -36,8 +37,11 @@ class Advice:
         return f"from grpc_steady import {names}\n\npolicy = {call}"
 
     def config_file(self, target: str) -> str:
-        lines = [f"# {note}" for note in self.notes] + [f"[targets.{_toml(target)}]"]
-        lines += [f"{name} = {_toml(one.value)}  # {one.why}" for name, one in self.policy.items()]
+        kinds = kinds_of(Policy)
+        lines = [f"# {note}" for note in self.notes] + [f"[targets.{quoted(target)}]"]
+        lines += [
+            f"{name} = {written(one.value, kinds[name])}  # {one.why}" for name, one in self.policy.items()
+        ]
         return "\n".join(lines if self.policy else [*lines, "# the defaults fit all that was seen"])
 
     def options_code(self) -> str:
@@ -161,15 +165,3 @@ def _code(value: object) -> str:
     if isinstance(value, Keepalive):
         return f"Keepalive(interval={value.interval:g})"
     return f"{value:g}" if isinstance(value, float) else repr(value)
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, Keepalive):
-        return f"{{ interval = {_toml(value.interval)} }}"
-    if isinstance(value, str):
-        return '"' + "".join(map(_toml_character, value)) + '"'
-    return f'"{value:g}s"'
-
-
-def _toml_character(character: str) -> str:
-    return character if character.isprintable() and character not in '"\\' else f"\\U{ord(character):08x}"

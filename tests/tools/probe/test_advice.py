@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import grpc_steady
+from grpc_steady._policy import config_file
 from grpc_steady_tools.probe.advice import advise
 from grpc_steady_tools.probe.findings import Backend, Findings, Limits, PingTolerance
 from tests.tools.cli.running import run
@@ -121,11 +122,9 @@ def test_the_advice_as_a_config_file():
     seen = {"limits": Limits(max_connection_age=3), "pings": tolerating(0)}
     backend = Backend(address="a:1", status="healthy", health="SERVING", health_watch="SERVING", **seen)
     advice = advise(Findings(target="a:1", backends=[backend]), 'é"\\\n')
-    assert tomllib.loads(advice.config_file("[::1]:1"))["targets"]["[::1]:1"] == {
-        "connection_lifetime": "2s",
-        "keepalive": {"interval": "10s"},
-        "health_service": 'é"\\\n',
-    }
+    loaded = config_file.parse("advice", advice.config_file("[::1]:1").encode()).policy("[::1]:1")
+    assert loaded == pasted(advice)[0]
+    assert (loaded.connection_lifetime, loaded.keepalive.interval) == (2, 10)
 
 
 def test_toml_is_all_that_stdout_holds_even_with_no_server():
