@@ -1,6 +1,7 @@
 """A client under test: how it dials, and how the report describes it."""
 
 import dataclasses
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -20,6 +21,9 @@ OnEvent = Callable[[Event], None]
 # grpcio shares connections between equal channels of a process, and these stand for separate programs.
 # Loopback traffic must not go to an HTTP proxy that the environment names.
 ISOLATED: Options = (("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0))
+
+# Scenarios provoke the channel's warnings on purpose, so they are not printed.
+logging.getLogger("grpc_steady").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
