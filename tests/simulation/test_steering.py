@@ -280,10 +280,11 @@ def test_a_silent_stream_does_not_keep_an_idle_connection_in_use():
     assert not stream.done
 
 
-def test_healthy_traffic_sends_no_heartbeats():
-    world = warm(PLAIN)
+@pytest.mark.parametrize("heartbeat", [False, True])
+def test_healthy_traffic_draws_no_heartbeat_and_no_spare_dial(heartbeat):
+    world = warm(replace(PLAIN, heartbeat=heartbeat))
     world.load(75, 1000)
-    assert world.heartbeats == 0
+    assert world.heartbeats == world.spare_dials == 0
 
 
 @pytest.mark.parametrize("backends", [3, 10])

@@ -198,6 +198,11 @@ class SimulatedCall(Call):
     def _has_headers(self, raw):
         return False
 
+    def hedge_off_silence(self):
+        before = self.attempts
+        super().hedge_off_silence()
+        self.core.runtime.hedges_off_silence += self.attempts - before
+
     def block(self, failed):
         world = self.core.runtime
         self.start(failed)
@@ -261,6 +266,7 @@ class World:
         self.refusal = lambda backend, method: None
         self.calls, self.events, self.lookups, self.channels = [], [], [], []
         self.runs, self.heartbeats, self.polls = Counter(), 0, 0
+        self.blocking_calls = self.hedges_off_silence = 0
         self.options = []
         self._schedule = RefreshSchedule(self.random)
         self._listener, self._next_lookup, self._trouble_at = None, Timer(None), -math.inf
@@ -303,6 +309,7 @@ class World:
     def block(self, method, timeout):
         """Call through the blocking interface's hot path. Returns how often the call ran, and its time."""
         request, started = b"%d" % next(self._order), self.time
+        self.blocking_calls += 1
         with patch.object(multicallables, "SyncCall", SimulatedCall):
             multicallables.UnaryUnary(self, self.core, self._binding(method, "unary_unary"))(request, timeout)
         return self.runs[request], self.time - started

@@ -48,7 +48,8 @@ class AdaptiveLimit:
         for method, times in self._window.items():
             usual = _median(times)
             unloaded = self._unloaded.setdefault(method, usual)
-            if usual < unloaded:  # halfway, since one window may be a lucky one
+            # Halfway, since one window may be luck. It rises only while the limit holds nothing back.
+            if usual < unloaded or (self._most_open + 1 <= self.value and min(times) < unloaded):
                 unloaded = self._unloaded[method] = math.sqrt(usual * unloaded)
             slowdowns += (took / unloaded for took in times)
         slowdowns.sort()

@@ -35,6 +35,7 @@ class _Run:
 
     luck: float = 1.0
     took: float = 0.0
+    worst: float = 0.0
     ended: float = 0.0
     turn: int = 0
     hold: float = 0.0
@@ -130,11 +131,12 @@ class Fastest(RoundRobin):
         slowness, took = self._slowness.setdefault(method, _Slowness()), now - started
         runs = self._runs[method] = slowness.runs
         slowness.attempts.append((method.recorded, took, subchannel))
-        if subchannel not in runs:
-            for other in [other for other, run in runs.items() if run.hold and run.took < SLOW_FACTOR * took]:
-                del runs[other]
-            runs[subchannel] = _Run()
-        run = runs[subchannel]
+        run = runs.setdefault(subchannel, _Run())
+        if not run.hold:
+            for other, theirs in list(runs.items()):
+                if theirs.hold and SLOW_FACTOR * run.worst <= theirs.took < SLOW_FACTOR * took:
+                    del runs[other]
+        run.worst = max(run.worst, took)
         if started < run.ended:  # attempts that overlap share one cause
             return
         recent = [each for each in slowness.attempts if each[0] > method.recorded - WINDOW]
