@@ -11,7 +11,8 @@ unexport PYTHONDONTWRITEBYTECODE
 # Two installs into one environment must not overlap.
 .NOTPARALLEL:
 .PHONY: help demo test test-oldest grpc-js lint format protos bench soak clean \
-	check-protos check-package check-kubernetes check-lessons check-compose
+	check-protos check-package check-kubernetes check-lessons check-compose \
+	check-cluster check-registries check-multicast
 
 help: ## List the targets. ARGS="..." passes arguments to the program behind one
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' Makefile
@@ -61,6 +62,15 @@ check-kubernetes: $(VENV)/.has-checks ## Validate deploy/ against the Kubernetes
 check-lessons: $(VENV)/.has-checks ## Run the lesson on discovery, in network namespaces (needs Linux and ip)
 	$(BIN)/pytest checks/test_lessons.py $(ARGS)
 
+check-cluster: $(VENV)/.has-checks ## Watch a real Kubernetes API server (needs a throwaway cluster: see the file)
+	$(BIN)/pytest checks/test_cluster.py $(ARGS)
+
+check-registries: $(VENV)/.has-checks ## Find backends through SRV records and a watch (needs dnsmasq and etcd)
+	$(BIN)/pytest checks/test_registries.py $(ARGS)
+
+check-multicast: $(VENV)/.has-checks ## Find servers by mDNS, across network namespaces (needs root and ip)
+	$(BIN)/pytest checks/test_multicast.py $(ARGS)
+
 check-compose: $(VENV)/.has-checks ## Run the compose demo and check what it shows (needs Docker and grpcurl)
 	$(BIN)/pytest checks/test_compose.py $(ARGS)
 
@@ -83,3 +93,4 @@ $(VENV)/.has-%: $(VENV)/.has-product
 	@touch $@
 
 $(VENV)/.has-test: EXTRAS := --editable ".[mdns,otel,report,testing]"
+$(VENV)/.has-checks: EXTRAS := --editable ".[mdns,testing]"

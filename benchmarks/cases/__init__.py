@@ -1,12 +1,13 @@
 """One module for each table of results, in the order that they are printed."""
 
-from benchmarks.cases import calls, growth, hops, lifecycle, server, startup, streams
+from benchmarks.cases import calls, discovery, growth, hops, lifecycle, server, startup, streams
 
 TABLES = (
     calls.TABLE,
     calls.FEATURES_TABLE,
     streams.TABLE,
     growth.TABLE,
+    discovery.TABLE,
     lifecycle.TABLE,
     hops.TABLE,
     hops.SLOW_READER_TABLE,

@@ -221,11 +221,11 @@ class Retrying(Event):
     number: int
     delay: float
     code: grpc.StatusCode
-    reason: Literal["not run", "failover", "backoff", "pushback", "resume"]
+    reason: Literal["not run", "failover", "backoff", "pushback", "resume", "server full"]
 
     @property
     def level(self) -> int:
-        return logging.INFO
+        return logging.DEBUG if self.reason == "server full" else logging.INFO
 
     def _describe(self) -> str:
         wait = format_duration(self.delay)

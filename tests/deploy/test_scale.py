@@ -12,7 +12,7 @@ from grpc import ChannelConnectivity
 from grpc_steady import Endpoint, Policy
 from grpc_steady._balancer.balancer import Balancer
 from grpc_steady._balancer.effects import Order
-from grpc_steady._balancer.ranking import rank
+from grpc_steady._balancer.ranking import Ranking
 from grpc_steady._policy.options import settle
 from grpc_steady._resolver.refresh import RefreshSchedule
 
@@ -28,7 +28,9 @@ def documented(measure):
 
 
 def chosen(client, backends=BACKENDS):
-    return rank(backends, POLICY, Random(client).getrandbits(60))[: POLICY.max_addresses]
+    ranking = Ranking(POLICY, Random(client).getrandbits(60))
+    ranking.update(backends)
+    return ranking.ranked[: POLICY.max_addresses]
 
 
 def look_ups_a_second(seconds, *, trouble):

@@ -54,14 +54,23 @@ class Balancer:
         self.pool.used_at, self.pool.active = now, True
 
     def begin(
-        self, method: MethodStats, now: float, timeout: float, tried: Sequence[Connection], key: bytes | None
+        self,
+        method: MethodStats,
+        now: float,
+        timeout: float,
+        tried: Sequence[Connection],
+        key: bytes | None,
+        wanted: Connection | None = None,
     ) -> Connection | None:
-        """Pick a connection, and count an attempt on it."""
+        """Pick a connection, the `wanted` one if it may take calls, and count an attempt on it."""
         pool, effects = self.pool, self.effects
         while True:
             if effects.repick:
                 self._sort()
-            connection = self.outliers.trial(method, now) if self.outliers.runs and not tried else None
+            if wanted is not None and wanted in self._candidates:
+                connection: Connection | None = wanted
+            else:
+                connection = self.outliers.trial(method, now) if self.outliers.runs and not tried else None
             if connection is None and self._candidates:
                 connection = self._picker.pick(method, now, tried, key)
             if connection is None:
@@ -92,6 +101,17 @@ class Balancer:
         if now + patience < connection.overdue_at:
             connection.overdue_at = now + patience
         return connection
+
+    def choices(self, picked: Connection, key: bytes | None) -> list[Connection]:
+        """Where a call may go if the server of `picked` is full. Affinity and zones still hold."""
+        if self.effects.repick:
+            self._sort()
+        if key is not None:
+            return [each for each in self._candidates if each is picked]
+        if self.outages.policy.zone is not None:
+            zone = picked.subchannel.endpoint.zone
+            return [each for each in self._candidates if each.subchannel.endpoint.zone == zone]
+        return self._candidates
 
     def end(
         self, connection: Connection, method: MethodStats, started: float, now: float, code: StatusCode | None

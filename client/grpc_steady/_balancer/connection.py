@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from grpc_steady._resolver.endpoint import Endpoint
+from grpc_steady._support.wire import GREETINGS
 from grpc_steady.events import CloseReason
 
 
@@ -64,6 +65,12 @@ class Connection:
     broken: bool = False
     """The server may be well, but not over this connection."""
 
+    admitter: str | None = None
+    """The name of its server's `Admission`, once that has shown itself."""
+    greetings_due: int = GREETINGS
+    """Answers that are still to be searched for that name."""
+    keeps_places: bool = True
+
     @property
     def trusted(self) -> bool:
         return self.silence < Silence.SUSPECT and not self.subchannel.failing
@@ -79,6 +86,7 @@ class Address:
     jitter: float = 1.0
     error: str | None = None
     refusals: int = 0
+    stops_by: float = -math.inf
     refused_on: Connection | None = None
     """Its server drains. This connection is kept, because its end shows that the server has stopped."""
 

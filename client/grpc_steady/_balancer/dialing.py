@@ -47,7 +47,9 @@ def is_promising(subchannel: Subchannel, now: float) -> bool:
 def redial_at(address: Address, first: float, longest: float, *, serving: bool) -> float:
     if not address.failures:
         return -math.inf
-    if address.refused_on and (serving or address.refusals >= _TRIES_PAST_A_DRAIN):
+    if address.refused_on and serving:
+        return max(address.failed_at, address.stops_by) + _OUTLAST_A_DRAIN
+    if address.refused_on and address.refusals >= _TRIES_PAST_A_DRAIN:
         return address.failed_at + _OUTLAST_A_DRAIN
     return address.failed_at + min(first * _GROWTH ** min(address.failures - 1, 50), longest) * address.jitter
 

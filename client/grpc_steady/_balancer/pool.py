@@ -19,10 +19,11 @@ from grpc import ChannelConnectivity as State
 from grpc_steady._balancer import dialing
 from grpc_steady._balancer.connection import Address, Connection, Phase, Silence, Subchannel
 from grpc_steady._balancer.effects import Effects, Order
-from grpc_steady._balancer.ranking import rank, subset_size
+from grpc_steady._balancer.ranking import Ranking, subset_size
 from grpc_steady._policy.checks import seconds_or_never
 from grpc_steady._policy.options import Settings
 from grpc_steady._resolver.endpoint import Endpoint
+from grpc_steady._resolver.resolver import Change
 from grpc_steady._support.durations import format_duration
 from grpc_steady.events import Close, CloseReason, Dial
 
@@ -47,7 +48,7 @@ class Pool:
         self._effects, self._random = effects, random
         self._seed = random.getrandbits(60)
         self._groups: dict[_Key, list[Subchannel]] = {}
-        self._endpoints: Sequence[Endpoint] = ()
+        self._ranking = Ranking(settings.policy, self._seed)
         self._dials = 0
         self.configure(settings)
 
@@ -55,7 +56,8 @@ class Pool:
         self._settings, self._policy = settings, settings.policy
         self.idle_timeout = seconds_or_never(self._policy.idle_timeout)
         self._size = subset_size(self._policy) or math.inf
-        self.set_endpoints(self._endpoints)
+        endpoints, self._ranking = self._ranking.endpoints, Ranking(self._policy, self._seed)
+        self.set_endpoints(endpoints)
 
     def connections(self) -> list[Connection]:
         """All that are open."""
@@ -79,9 +81,8 @@ class Pool:
 
     # What happened.
 
-    def set_endpoints(self, endpoints: Sequence[Endpoint]) -> None:
-        self._endpoints, self._ranked = endpoints, rank(endpoints, self._policy, self._seed)
-        self._draining = {endpoint.addresses for endpoint in endpoints if endpoint.draining}
+    def set_endpoints(self, endpoints: Sequence[Endpoint], change: Change | None = None) -> None:
+        self._ranking.update(endpoints, change)
         if self.active:
             self._effects.changed()
 
@@ -133,7 +134,7 @@ class Pool:
         if connection.ended_for in ("goaway", "lost"):
             self._effects.order(Order.SLOW_PINGS, connection)
 
-    def refused(self, connection: Connection, now: float) -> None:
+    def refused(self, connection: Connection, now: float, stops_within: float = 0) -> None:
         """Its server drains."""
         if connection.phase is Phase.READY:
             address = connection.subchannel.addresses[connection.address]
@@ -141,6 +142,7 @@ class Pool:
             self._forget_drain(address)
             address.refusals = 1 if connection.answered_at > connection.ready_at else address.refusals + 1
             address.failures, address.refused_on = address.refusals - 1, connection
+            address.stops_by = now + stops_within
             self._back_off(address, now, "the server is shutting down")
             self._retire(connection, "draining", now)
 
@@ -200,7 +202,7 @@ class Pool:
         for subchannel in self.subchannels:
             wake = min(wake, self._expire(subchannel, now))
             if not subchannel.wanted:
-                if serving and subchannel.endpoint.addresses not in self._draining:
+                if serving and subchannel.endpoint.addresses not in self._ranking.draining:
                     self._empty(subchannel, "unlisted", now)
             elif in_use and subchannel.idle_since <= self.used_at:
                 wake = min(wake, self._fill(subchannel, now, first, longest, serving))
@@ -224,7 +226,7 @@ class Pool:
             if not subchannel.wanted:
                 lingering.setdefault(subchannel.endpoint.addresses, []).append(subchannel)
         self._groups, working, priority = {}, 0, 0
-        for endpoint in self._ranked:
+        for endpoint in self._ranking.ranked:
             if working >= self._size or (working and endpoint.priority != priority):
                 break
             key = None if policy.balance == "first" else endpoint.addresses

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from grpc_steady._balancer.balancer import Balancer
 from grpc_steady._resolver.destination import Destination
-from grpc_steady._resolver.resolver import Resolution, Resolver
+from grpc_steady._resolver.endpoint import Endpoint
+from grpc_steady._resolver.resolver import Change, Resolution, Resolver
 from grpc_steady.events import Lookup
 
 _BACKLOG = 16  # each resolution is whole, so a channel that falls behind can skip some
@@ -19,7 +20,8 @@ class EndpointFeed:
         self._resolver: Resolver | None = None
         self._refresh: float | None = None
         self._inbox: deque[Resolution] = deque(maxlen=_BACKLOG)
-        self._addresses: tuple[str, ...] = ()
+        self._endpoints: tuple[Endpoint, ...] = ()
+        self._addresses: dict[str, None] = {}
 
     def take_in(self) -> None:
         """Give the pool what has come. Needs the channel's lock."""
@@ -48,19 +50,28 @@ class EndpointFeed:
         self._wake()
 
     def _accept(self, resolution: Resolution) -> None:
-        self._pool.set_endpoints(resolution.endpoints)
+        self._pool.set_endpoints(resolution.endpoints, resolution.change)
         self._pool.resolved, self.error = True, resolution.error
         if self._destination.fixed:
             return
-        listed = tuple(name for each in resolution.endpoints if not each.draining for name in each.addresses)
-        before, after, self._addresses = set(self._addresses), set(listed), listed
+        change = resolution.change
+        if change is None or change.since is not self._endpoints:
+            change = Change(self._endpoints, self._endpoints, resolution.endpoints)
+        before, after, self._endpoints = _listed(change.removed), _listed(change.added), resolution.endpoints
+        for address in before:
+            del self._addresses[address]
+        self._addresses |= after
         self._effects.announce(
             Lookup(
                 target=self._effects.target,
-                addresses=listed,
-                added=tuple(sorted(after - before)),
-                removed=tuple(sorted(before - after)),
+                addresses=tuple(self._addresses),
+                added=tuple(sorted(after.keys() - before)),
+                removed=tuple(sorted(before.keys() - after)),
                 duration=resolution.duration,
                 error=resolution.error,
             )
         )
+
+
+def _listed(endpoints: tuple[Endpoint, ...]) -> dict[str, None]:
+    return dict.fromkeys(name for each in endpoints if not each.draining for name in each.addresses)
