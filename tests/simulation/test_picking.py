@@ -95,7 +95,10 @@ def test_a_near_backend_with_few_workers_is_not_swamped(distance):
         world.delay = lambda backend, method: (
             queued(backend, method) + distance * (backend is not world.backends[0])
         )
-        calls = world.load(120, 3000, timeout=30)
+        calls = []
+        for _ in range(3000):
+            calls.append(world.call(timeout=30))
+            world.run(world.random.expovariate(120))
         world.run(30)
         return sorted(call.ended - call.started for call in calls)[-30]
 

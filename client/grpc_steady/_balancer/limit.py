@@ -23,55 +23,44 @@ class AdaptiveLimit:
     def __init__(self, start: float) -> None:
         self.value = start
         self._unloaded: dict[MethodStats, float] = {}
-        self._window: dict[MethodStats, list[float]] = {}
-        self._counted = self._overloads = self._most_open = 0
+        self._slowdowns: list[float] = []
+        self._most_open = self._left_over = 0
         self._has_met_a_queue = False
-        self._before_cuts: tuple[float, float] | None = None  # the limit and the slowdown
+        self._before_cuts: tuple[float, float] | None = None  # the limit, and the worst slowdown since
 
     def done(self, method: MethodStats, took: float, code: StatusCode, open_calls: int) -> None:
         """`open_calls` include this one."""
-        if code is StatusCode.OK:
-            self._window.setdefault(method, []).append(took + NOISE)
-        elif code in OVERLOAD:
-            self._overloads += 1
-        else:
+        if self._left_over:  # they show what the old limit did
+            self._left_over -= 1
             return
-        self._counted += 1
+        if code is StatusCode.OK:
+            unloaded = self._unloaded.get(method, math.inf)
+            if method.median < unloaded or method.recorded < 2 * _SMALLEST_WINDOW:
+                unloaded = self._unloaded[method] = method.median or took
+            self._slowdowns.append((took + NOISE) / (unloaded + NOISE))
+        elif code in OVERLOAD:
+            self._slowdowns.append(math.inf)
         if open_calls > self._most_open:
             self._most_open = open_calls
-        if self._counted >= _SMALLEST_WINDOW and self._counted >= self.value:
-            self._adjust()
-            self._window, self._counted, self._overloads, self._most_open = {}, 0, 0, 0
+        if len(self._slowdowns) >= _SMALLEST_WINDOW and len(self._slowdowns) >= self.value:
+            self._adjust(sorted(self._slowdowns), open_calls - 1)
+            self._slowdowns, self._most_open = [], 0
 
-    def _adjust(self) -> None:
-        slowdowns = [math.inf] * self._overloads
-        for method, times in self._window.items():
-            usual = _median(times)
-            unloaded = self._unloaded.setdefault(method, usual)
-            # Halfway, since one window may be luck. It rises only while the limit holds nothing back.
-            if usual < unloaded or (self._most_open + 1 <= self.value and min(times) < unloaded):
-                unloaded = self._unloaded[method] = math.sqrt(usual * unloaded)
-            slowdowns += (took / unloaded for took in times)
-        slowdowns.sort()
-        quickest, usual = slowdowns[len(slowdowns) // 4 - 1], slowdowns[len(slowdowns) // 2]
-        if quickest > _TOLERANCE or 4 * self._overloads >= len(slowdowns):
-            self._cut(usual)
+    def _adjust(self, slowdowns: list[float], still_open: int) -> None:
+        quarter = len(slowdowns) // 4
+        if slowdowns[quarter - 1] > _TOLERANCE or slowdowns[-quarter] == math.inf:
+            self._has_met_a_queue, self._left_over = True, still_open
+            self._cut(slowdowns[2 * quarter], overloaded=slowdowns[-1] == math.inf)
+            return
+        self._before_cuts = None
+        if self._most_open + 1 > self.value:
+            self.value += math.sqrt(self.value) / 2 if self._has_met_a_queue else self.value
+
+    def _cut(self, slowdown: float, *, overloaded: bool) -> None:
+        in_use = min(self.value, self._most_open)
+        limit, worst = self._before_cuts or (in_use, 0)
+        if worst and in_use <= max(limit / 4, 1) and not overloaded and slowdown > _SLIGHTEST_CUT * worst:
+            self.value, self._unloaded, self._before_cuts = limit, {}, None
         else:
-            self._before_cuts = None
-            if self._most_open + 1 > self.value:
-                self.value += math.sqrt(self.value) / 2 if self._has_met_a_queue else self.value
-
-    def _cut(self, slowdown: float) -> None:
-        self._has_met_a_queue = True
-        limit, before = self._before_cuts = self._before_cuts or (self.value, slowdown)
-        if self.value <= max(limit / 4, 1) and not self._overloads and slowdown > _SLIGHTEST_CUT * before:
-            self._unloaded = {method: _median(times) for method, times in self._window.items()}
-            self.value, self._before_cuts = limit, None
-        else:
-            gradient = min(max(_TOLERANCE / slowdown, _DEEPEST_CUT), _SLIGHTEST_CUT)
-            self.value = max(min(self.value, self._most_open) * gradient, 1)
-
-
-def _median(values: list[float]) -> float:
-    """The statistics module would add much to the time that this package takes to load."""
-    return sorted(values)[len(values) // 2]
+            self._before_cuts = limit, max(slowdown, worst)
+            self.value = max(in_use * min(max(_TOLERANCE / slowdown, _DEEPEST_CUT), _SLIGHTEST_CUT), 1)

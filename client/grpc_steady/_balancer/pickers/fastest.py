@@ -102,8 +102,11 @@ class Fastest(RoundRobin):
         best, least = chosen, _load(chosen, method) * handicap
         for rival in rivals:
             run = runs.get(rival.subchannel)
-            # Between two whose latest attempts were both slow, only the load counts.
-            cost = _load(rival, method) * (handicap if run and own_run else _handicap(run, method))
+            cost = _load(rival, method)
+            if run:  # between two whose latest attempts were both slow, only the load counts
+                cost *= handicap if own_run else _handicap(run, method)
+            elif handicap > 1 and method.baseline < (rival.latency or 0) <= method.slow:
+                cost *= _slowness(rival.latency or 0, method)  # it may have begun to queue
             if cost < least and errors.get(rival.subchannel, 0) <= most_errors and rival not in tried:
                 best, least = rival, cost
         return best
@@ -161,5 +164,9 @@ def _load(connection: Connection, method: MethodStats) -> float:
 
 
 def _handicap(run: _Run | None, method: MethodStats) -> float:
+    return _slowness(run.took, method) if run and run.hold and run.took > method.slow else 1
+
+
+def _slowness(took: float, method: MethodStats) -> float:
     # Squared, because servers run calls side by side, and a few more cost them little.
-    return (run.took / method.baseline) ** 2 if run and run.hold and run.took > method.slow else 1
+    return (took / method.baseline) ** 2
