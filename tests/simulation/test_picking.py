@@ -72,7 +72,7 @@ def test_a_backend_is_back_soon_after_a_blip_on_a_channel_that_only_writes(lag):
     world.load(60, int(60 * lag), ("Write",))
     world.backends[0].become("up")
     assert world.seen(events.Eject)
-    world.load(60, 320, ("Write",))
+    world.load(60, int(60 * min(lag, 4.2)), ("Write",))
     assert min(world.shares(lambda: world.load(60, 100, ("Write",)))) > 0.45
 
 
@@ -305,3 +305,12 @@ def test_a_hot_key_overflows_to_the_same_second_choice():
 def test_calls_without_a_key_are_balanced_as_usual():
     world = warm(KEYED, rate=50)
     assert world.shares(lambda: (world.load(50, 300), world.run(1))) == [1 / 3] * 3
+
+
+@pytest.mark.parametrize("rate", [1, 10])
+def test_trials_give_a_failing_backend_no_more_calls_than_round_robin_would(rate):
+    world = warm(PLAIN, methods=("Write",))
+    world.backends[0].become("failing")
+    world.refusal = lambda backend, method: world.random.random() < 0.5 and StatusCode.RESOURCE_EXHAUSTED
+    assert world.shares(lambda: world.load(rate, 300, ("Write",)))[0] < 0.34
+    assert world.seen(events.Eject)

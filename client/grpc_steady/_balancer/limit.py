@@ -14,7 +14,7 @@ from grpc_steady._balancer.method import NOISE, MethodStats
 
 OVERLOAD = (StatusCode.RESOURCE_EXHAUSTED, StatusCode.DEADLINE_EXCEEDED)
 
-_SMALLEST_WINDOW = 8  # the fewest calls whose quickest quarter says anything
+_SMALLEST_WINDOW = 8  # the fewest calls whose quickest eighth says anything
 _TOLERANCE = 1.25  # Envoy's buffer over the unloaded latency
 _DEEPEST_CUT, _SLIGHTEST_CUT = 0.5, 0.9  # Envoy's floor of the gradient, and Netflix's back-off
 
@@ -48,7 +48,7 @@ class AdaptiveLimit:
 
     def _adjust(self, slowdowns: list[float], still_open: int) -> None:
         quarter = len(slowdowns) // 4
-        if slowdowns[quarter - 1] > _TOLERANCE or slowdowns[-quarter] == math.inf:
+        if slowdowns[quarter // 2 - 1] > _TOLERANCE or slowdowns[-quarter] == math.inf:
             self._has_met_a_queue, self._left_over = True, still_open
             self._cut(slowdowns[2 * quarter], overloaded=slowdowns[-1] == math.inf)
             return

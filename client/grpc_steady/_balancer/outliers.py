@@ -2,8 +2,9 @@
 
 - It takes five failures in a row, while the same method succeeds elsewhere; more where failures are so
   common that five could be luck. At most half of the backends are out.
-- After a pause it gets one call, which brings it back if it succeeds. That is a call which can be
-  repeated, unless none comes for a second. The pause ends as soon as a backend that is in fails too.
+- Now and then it gets one call, which brings it back if it succeeds: the longer it has been out, the more
+  seldom, but at once if a backend that is in fails too. That is never more than round robin would send it,
+  and it is a call that can be repeated if the channel makes any.
 """
 
 import math
@@ -24,7 +25,8 @@ _BACKEND_FAULTS = (StatusCode.UNAVAILABLE, StatusCode.INTERNAL, StatusCode.UNKNO
 _FAILURES_TO_EJECT = 5  # Envoy's default
 _BEYOND_LUCK = 1e-6  # so that a busy channel to flaky backends does not eject one each minute
 _RATE_WEIGHT = 0.02  # the failure rate is that of the last fifty calls or so
-_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 4.0  # a backend that has recovered is soon missed
+# Between trials: a backend that has recovered is soon missed.
+_FIRST_PAUSE, _PAUSE_PER_SECOND_OUT, _LONGEST_PAUSE = 0.2, 0.25, 4.0
 
 
 @dataclass(slots=True)
@@ -32,7 +34,7 @@ class _Run:
     since: float
     failures: int = 0
     ejected_at: float = math.inf
-    pause: float = _FIRST_PAUSE
+    passed_over: int = 0
     trial_at: float = math.inf
 
 
@@ -42,13 +44,18 @@ class Outliers:
         """The backends whose latest attempt failed."""
         self._pool, self._effects = pool, effects
         self._failure_rate, self._successes_counted = 0.0, 0
+        self._repeatable_at = -math.inf
 
     def trial(self, method: MethodStats, now: float) -> Connection | None:
-        wait = 0 if method.repeatable else _FIRST_PAUSE
+        if method.repeatable:
+            self._repeatable_at = now
+        suitable = method.repeatable or now > self._repeatable_at + _LONGEST_PAUSE
         for subchannel, run in self.runs.items():
-            if now >= run.trial_at + wait and (connection := subchannel.connection):
-                run.pause = min(2 * run.pause, _LONGEST_PAUSE)
-                run.trial_at = now + run.pause
+            run.passed_over += 1
+            due = suitable and now >= run.trial_at and run.passed_over >= len(self._pool.ready)
+            if due and (connection := subchannel.connection):
+                pause = max((now - run.ejected_at) * _PAUSE_PER_SECOND_OUT, _FIRST_PAUSE)
+                run.trial_at, run.passed_over = now + min(pause, _LONGEST_PAUSE), 0
                 return connection
         return None
 
@@ -86,7 +93,7 @@ class Outliers:
             return
         out = sum(not other.trusted for other in self._pool.ready)
         if method.succeeded_at > run.since and 2 * (out + 1) <= len(self._pool.ready):
-            subchannel.failing, run.ejected_at, run.trial_at = True, now, now + run.pause
+            subchannel.failing, run.ejected_at, run.trial_at = True, now, now + _FIRST_PAUSE
             self._effects.report(Eject, connection, reason="failing")
             self._effects.changed()
             self._effects.look_again = True
