@@ -1,6 +1,6 @@
 """One module for each table of results, in the order that they are printed."""
 
-from benchmarks.cases import calls, discovery, growth, hops, lifecycle, server, startup, streams
+from benchmarks.cases import admission, calls, discovery, growth, hops, lifecycle, server, startup, streams
 
 TABLES = (
     calls.TABLE,
@@ -13,5 +13,7 @@ TABLES = (
     hops.SLOW_READER_TABLE,
     server.RATE_TABLE,
     server.CROWD_TABLE,
+    admission.COST_TABLE,
+    admission.FLEET_TABLE,
     startup.TABLE,
 )

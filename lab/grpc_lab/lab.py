@@ -81,6 +81,11 @@ class Lab:
         shape = self._result.workload = self.reshape(usual)
         return shape
 
+    @property
+    def usual_shape(self) -> bool:
+        """Whether the flags leave the fleet as it is, so that the targets for that shape apply."""
+        return self.flags.keys() <= {"clients", "cells", "duration", "seed", "sync", "aio_servers"}
+
     def play(self, runs: Sequence[Run]) -> list[tuple[Run, Answers]]:
         """Play the runs of the cells and entrants that the command line asked for."""
         runs = [run for run in runs if run.case in self.flags.get("cells", [run.case])]

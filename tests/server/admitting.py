@@ -1,6 +1,7 @@
 """A server with `Admission`, whose calls end when the test says, and the protocol spoken by hand."""
 
 import asyncio
+import inspect
 import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from grpc_health.v1 import health, health_pb2_grpc
 import grpc_steady.server
 from grpc_slow.testing import wait_for
 from grpc_slow.testing.background import Background
+from grpc_slow.v1.slow_pb2 import PostRequest, Reply
 from grpc_steady._support import wire
 from grpc_steady._support.worker import timers
 from tests.server.calls import plain_channel
@@ -25,6 +27,7 @@ all_kinds = pytest.mark.parametrize("kind", KINDS)
 
 class AdmittingServer:
     """`Work` echoes its request. If that starts with "hold", it first waits for `release(request)`.
+    `slow.v1.Slow/Post` does the same with its id.
 
     `interceptors` gets the module for the server's kind and the `Admission`, and returns the whole list.
     """
@@ -52,9 +55,14 @@ class AdmittingServer:
 
     def hold(self, channel, request=b"hold"):
         """Start a call that keeps a worker."""
-        call = channel.unary_unary("/own.Service/Work").future(request)
-        wait_for(lambda: request in self.ran)
+        self._gates[request].clear()
+        before, call = self.ran.count(request), channel.unary_unary("/own.Service/Work").future(request)
+        wait_for(lambda: self.ran.count(request) > before)
         return call
+
+    def occupy(self):
+        """Keep a worker until `release`, as another client would."""
+        self._occupant = self.hold(self._stack.enter_context(plain_channel(self.address)))
 
     def release(self, request=None):
         self._gates[request].set()
@@ -101,6 +109,26 @@ class AdmittingServer:
         yield await self._async_work(request, context)
 
     def _set_up(self, server, statuses):
+        work = self._methods["Work"].unary_unary
+
+        def reply(request, context):
+            previous = dict(context.invocation_metadata()).get(wire.PREVIOUS_ATTEMPTS_HEADER, 0)
+            return Reply(server=self.address, id=request.id, attempt=1 + int(previous))
+
+        def post(request, context):
+            work(request.id.encode(), context)
+            return reply(request, context)
+
+        async def async_post(request, context):
+            await work(request.id.encode(), context)
+            return reply(request, context)
+
+        handler = grpc.unary_unary_rpc_method_handler(
+            async_post if inspect.iscoroutinefunction(work) else post,
+            PostRequest.FromString,
+            Reply.SerializeToString,
+        )
+        server.add_registered_method_handlers("slow.v1.Slow", {"Post": handler})
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("own.Service", self._methods)])
         health_pb2_grpc.add_HealthServicer_to_server(statuses, server)
         if self._credentials:

@@ -5,6 +5,7 @@ from typing import Any
 from grpc import StatusCode
 
 from grpc_steady._balancer.connection import Connection
+from grpc_steady._call.request import Metadata
 from grpc_steady._call.runtime import Timer
 from grpc_steady.events import AttemptKind
 
@@ -15,6 +16,8 @@ class Attempt:
     code: StatusCode | None = None
     """Set when it ends, or is given up."""
     ended = 0.0
+    headers: Metadata = ()
+    """What it says to a server with `Admission`."""
     timer: Timer | None = None
 
     def __init__(self, connection: Connection, started: float, number: int, kind: AttemptKind) -> None:

@@ -24,15 +24,17 @@ from grpc_steady._call.gate import Gate
 from grpc_steady._call.plan import Again, CallPlan, Failure, first_hedge_delay
 from grpc_steady._call.request import Binding, Metadata
 from grpc_steady._call.runtime import Timer
+from grpc_steady._call.search import greeted
+from grpc_steady._call.seeker import Answered, Seeker, is_final
 from grpc_steady._support import wire
 from grpc_steady._support.durations import format_duration
 from grpc_steady._support.log import guarded, logger
-from grpc_steady._support.status import CANCELLED, CHANNEL_CLOSED, EXPIRED, Status, own_status
+from grpc_steady._support.status import CANCELLED, CHANNEL_CLOSED, EXPIRED, Pairs, Status, own_status
 from grpc_steady.events import AttemptKind
 
 type Step = Callable[[], None]
 
-_OK, _NEVER = StatusCode.OK, math.inf
+_OK, _FULL, _NEVER = StatusCode.OK, StatusCode.RESOURCE_EXHAUSTED, math.inf
 _HEDGE_AGAIN_IN = 0.1  # when there was nowhere to send it
 _TRIED_KEPT = 16  # enough to steer retries, and a long stream must not hold on to every old connection
 # gRPC counts 32 bytes for each header, and adds headers of its own.
@@ -61,6 +63,7 @@ class Call:
     _tried: tuple[Connection, ...] = ()
     _last_status: Status | None = None
     _plan: CallPlan | None = None
+    _seeker: Seeker | None = None
     _timer: Timer | None = None
     _events: CallEvents | None = None
     _watchers: tuple[Callable[[], object], ...] = ()
@@ -90,6 +93,16 @@ class Call:
         """The status of a grpcio call that is done, or None if it is OK."""
         raise NotImplementedError
 
+    def _trailers_of(self, raw: Any) -> Pairs:
+        """Those of a grpcio call that is done."""
+        return ()
+
+    def _open_place(
+        self, connection: Connection, timeout: float, headers: Metadata, answered: Answered
+    ) -> Callable[[], object]:
+        """Take a place in the line of a server with `Admission`, and return what gives it up."""
+        raise NotImplementedError
+
     def _has_headers(self, raw: Any) -> bool:
         """Whether response headers have come, even empty ones. Asked only if `route.headers_commit`."""
         raise NotImplementedError
@@ -113,6 +126,8 @@ class Call:
                 core.calls.add(self)
                 if self.route.gated and not isinstance(first, Status | Gate):
                     self._entered_at = self.started
+                if type(first) is Connection and self.started < core.fleet.matters_until and failed is None:
+                    first = self._seek().first(first, self.started)
                 if type(first) is Connection:
                     attempt = self._begin(first, "first", self.started)
             self._first = None
@@ -232,7 +247,13 @@ class Call:
             return self._settle(CHANNEL_CLOSED.code, CHANNEL_CLOSED)
         if now >= self.deadline:
             return self._expire()
-        connection = core.begin(self.route, now, self.deadline - now, self._tried, self._key)
+        seeker, connection = self._seeker, None
+        if seeker is not None and seeker.is_searching:
+            connection = seeker.begin(now)
+            if seeker.waits_until > now:
+                self._set_timer(seeker.waits_until - now, self._place)
+                return partial(seeker.take_places, self._open_place, self.launch)
+        connection = connection or core.begin(self.route, now, self.deadline - now, self._tried, self._key)
         if connection is None:
             return self._wait(now)
         self._owed = None
@@ -262,6 +283,8 @@ class Call:
         self.attempts = number = self.attempts + 1
         self.current = attempt = Attempt(connection, now, number, kind)
         self._live += (attempt,)
+        if self._seeker is not None:
+            attempt.headers = self._seeker.attempt_begun()
         if self.route.sets_timers:
             self._set_timers(attempt)
         return attempt
@@ -275,7 +298,7 @@ class Call:
 
     def _send(self, attempt: Attempt, *, raising: bool = False) -> None:
         timeout = None if self.deadline == _NEVER else self.deadline - attempt.started
-        metadata = self._metadata
+        metadata = self._metadata + attempt.headers
         if previous := attempt.number - 1 - self._not_run:
             metadata += ((wire.PREVIOUS_ATTEMPTS_HEADER, str(previous)),)
         try:
@@ -291,6 +314,8 @@ class Call:
         if attempt.code is not None:
             self._cancel_raw(raw)
         self.changed()
+        if self._seeker is not None:
+            self._seeker.leave_places()
 
     def _hedge(self, allowed: Callable[[CallPlan], bool] = CallPlan.may_hedge) -> Step | None:
         core, now = self.core, self.core.now()
@@ -322,6 +347,9 @@ class Call:
         status = self._failure_of(raw)
         if status is not None:
             return self._failed(attempt, status)
+        if attempt.connection.greetings_due:
+            greeting = dict(self._trailers_of(raw)).get(wire.GREETING_TRAILER)
+            greeted(attempt.connection, wire.greeter_in(greeting, self.core.nonce))
         if attempt is not self.current:
             self.route.stats.hedged_in_vain()
             self.current = attempt
@@ -335,11 +363,23 @@ class Call:
             return self._settle(status.code, None, attempt)
         if attempt.connection.silence is Silence.DEAD:
             return self._leave(attempt)
+        if status.code is _FULL and (full := wire.full_in(status.trailer(wire.FULL_TRAILER), core.nonce)):
+            return self._refused(attempt, status, full, now)
         failure, own = diagnose(core.balancer.pool, core.nonce, attempt.connection, status, now), None
         expired = status.code is StatusCode.DEADLINE_EXCEEDED and now - self.started > 0.9 * self._limit
         if expired and self._limit == self.route.default_timeout:
             own = own_status(status.code, f"{self._expiry()} on {self._whereabouts(attempt)}")
         return self._move_on(attempt, status, failure) or self._end_with(attempt, status.code, own)
+
+    def _refused(self, attempt: Attempt, status: Status, full: wire.Full, now: float) -> Step | None:
+        """A server with `Admission` has not run it."""
+        seeker, moves = self._seek(), len(self._live) > 1 or not is_final(attempt.headers)
+        seeker.refused(attempt.connection, full, attempt.started, now)
+        self.core.balancer.liveness.heard(attempt.connection, now)
+        status = Status(status.code, status.details, debug=status.debug)  # the trailer must not be relayed
+        step = self._move_on(attempt, status, Failure(status.code, not_run=moves, full=True))
+        seeker.is_searching = moves and not self._live
+        return step or self._end_with(attempt, status.code, status, blame=False)
 
     def _attempt_timed_out(self, attempt: Attempt) -> Step | None:
         """Giving up gains nothing unless another attempt can follow."""
@@ -372,7 +412,7 @@ class Call:
             if (again := self._again(attempt, failure)) is None:
                 return None
             self._clear_timer()
-        self._release(attempt, status.code, blame=not failure.not_run)
+        self._release(attempt, status.code, blame=not (failure.not_run or failure.full))
         self.current = self._live[-1] if self._live else None
         self._last_status, self._tried = status, (*self._tried, attempt.connection)[-_TRIED_KEPT:]
         self._not_run += failure.not_run
@@ -421,8 +461,10 @@ class Call:
 
     # The outcome.
 
-    def _end_with(self, attempt: Attempt, code: StatusCode, own: Status | None) -> Step:
-        self._release(attempt, code)
+    def _end_with(
+        self, attempt: Attempt, code: StatusCode, own: Status | None, *, blame: bool = True
+    ) -> Step:
+        self._release(attempt, code, blame=blame)
         self.current = attempt
         return self._settle(code, own, attempt)
 
@@ -491,6 +533,12 @@ class Call:
         if self._plan is None:
             self._plan = CallPlan(self.route, self.deadline, self.core.random)
         return self._plan
+
+    def _seek(self) -> Seeker:
+        if self._seeker is None:
+            self._seeker = Seeker(self.core, self.route, self._request_size(), self._key, self.deadline)
+            self._done_callbacks = (self._seeker.end, *self._done_callbacks)
+        return self._seeker
 
     def _later(self, delay: float, decision: Callable[..., Step | None], *arguments: Any) -> Timer:
         return self.core.runtime.call_later(delay, partial(self._decide, decision, *arguments))

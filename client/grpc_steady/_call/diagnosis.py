@@ -16,7 +16,7 @@ def diagnose(pool: Pool, nonce: str, connection: Connection, status: Status, now
     """Needs the lock, and the attempt still counted, so that the connection is open."""
     code = status.code
     if code is StatusCode.UNAVAILABLE and status.trailer(wire.NOT_RUN_TRAILER) == nonce:
-        pool.refused(connection, now)
+        pool.refused(connection, now, wire.stops_within(status.trailer(wire.STOPS_WITHIN_TRAILER)))
         return Failure(code, not_run=True)
     state = grpcio_internals.STATES[connection.channel.state(False)]
     pool.observe(connection, state, now)

@@ -20,6 +20,7 @@ from grpc_steady._call.reporter import Reporter
 from grpc_steady._call.request import Binding, Metadata, affinity_key, metadata_problem
 from grpc_steady._call.route import Kind, Route
 from grpc_steady._call.runtime import Runtime
+from grpc_steady._call.search import Fleet
 from grpc_steady._policy.options import Settings
 from grpc_steady._support.grpcio_internals import READY, STATES
 from grpc_steady._support.log import logger
@@ -67,7 +68,7 @@ class Dispatcher:
         self.runtime, self.now = runtime, runtime.now
         self.closed |= runtime.unusable is not None
         self.balancer = Balancer(self.target, self.settings, self.random)
-        self.replay_memory = ReplayMemory()
+        self.replay_memory, self.fleet = ReplayMemory(), Fleet(self.random)
         self.gate = Gate(self.settings.policy.max_calls)
         self.calls: set[OpenCall] = set()
         self.waiting: dict[OpenCall, None] = {}  # for a connection, in order of arrival
@@ -152,13 +153,19 @@ class Dispatcher:
         self.runtime.check_call_credentials(secure=self._secure)
 
     def begin(
-        self, route: Route, now: float, limit: float, tried: Sequence[Connection], key: bytes | None
+        self,
+        route: Route,
+        now: float,
+        limit: float,
+        tried: Sequence[Connection],
+        key: bytes | None,
+        wanted: Connection | None = None,
     ) -> Connection | None:
         """Count an attempt on a connection that grpcio has just confirmed to be ready. Needs the lock."""
         balancer = self.balancer
         if not balancer.polling:
             self.read_states(now)
-        while (connection := balancer.begin(route.stats, now, limit, tried, key)) is not None:
+        while (connection := balancer.begin(route.stats, now, limit, tried, key, wanted)) is not None:
             state = connection.channel.state(False)
             if state == READY:
                 break

@@ -29,6 +29,7 @@ class Failure(NamedTuple):
 
     code: StatusCode
     not_run: bool = False
+    full: bool = False  # a server with Admission had no room, which is no fault of its own
     broken: bool = False  # the connection or the stream was lost, whatever code stands for that
     timed_out: bool = False  # by attempt_timeout or message_timeout, not by the deadline
     committed: bool = False  # as gRFC A6 has it: headers came, or the requests outgrew the buffer
@@ -37,7 +38,7 @@ class Failure(NamedTuple):
 
 class Again(NamedTuple):
     delay: float
-    reason: Literal["not run", "failover", "backoff", "pushback", "resume"]
+    reason: Literal["not run", "failover", "backoff", "pushback", "resume", "server full"]
 
 
 class CallPlan:
@@ -61,7 +62,7 @@ class CallPlan:
         if not replayable or (responded and self._route.resume is None):
             return None
         if failure.not_run:
-            again: Again | None = Again(0, "not run")
+            again: Again | None = Again(0, "server full" if failure.full else "not run")
         elif self._is_non_fatal(failure) and self.may_hedge():
             again = Again(failure.pushback or 0, "failover")
         else:

@@ -8,14 +8,17 @@ from typing import Any, Self
 
 import grpc
 
+from grpc_steady._balancer.connection import Connection
 from grpc_steady._call.attempt import Attempt
 from grpc_steady._call.call import Call, Step
 from grpc_steady._call.replay import ReplayBuffer
 from grpc_steady._call.request import Metadata
+from grpc_steady._call.seeker import Answered
 from grpc_steady._call.stream import StreamCall
-from grpc_steady._support import grpcio_headers, grpcio_internals
+from grpc_steady._support import grpcio_headers, grpcio_internals, wire
+from grpc_steady._support.fork_gate import fork_gate
 from grpc_steady._support.log import logger
-from grpc_steady._support.status import CANNOT_ITERATE, CHANNEL_CLOSED, Status
+from grpc_steady._support.status import CANNOT_ITERATE, CHANNEL_CLOSED, Pairs, Status
 from grpc_steady._support.worker import in_background, timers
 
 END = object()
@@ -78,6 +81,25 @@ class SyncCall(Call):
 
     def _failure_of(self, raw: Any) -> Status | None:
         return grpcio_internals.sync_failure(raw)
+
+    def _trailers_of(self, raw: Any) -> Pairs:
+        return grpcio_internals.sync_status(raw).trailing_metadata
+
+    def _open_place(
+        self, connection: Connection, timeout: float, headers: Metadata, answered: Answered
+    ) -> Callable[[], object]:
+        take_place = connection.channel.grpcio.unary_stream(wire.PLACE_METHOD)
+        place = take_place(b"", timeout, self._metadata + headers, self.credentials)
+
+        def listen() -> None:
+            """grpcio has no callback for response headers."""
+            answer = dict(place.initial_metadata() or ()).get(wire.TICKET_HEADER) or place.code()
+            with fork_gate.working():
+                answered(answer)
+
+        threading.Thread(target=listen, name="grpc-steady-place", daemon=True).start()
+        cancel: Callable[[], object] = place.cancel
+        return cancel
 
     def _has_headers(self, raw: Any) -> bool:
         return grpcio_headers.sync_has_headers(raw.interrupter if type(raw) is BlockingAttempt else raw)

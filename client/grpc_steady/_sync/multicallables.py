@@ -55,7 +55,12 @@ class UnaryUnary(_MultiCallable, grpc.UnaryUnaryMultiCallable):  # type: ignore[
         core, binding, failed = self._core, self._binding, None
         admitted = core.admit(binding, request, timeout, metadata, credentials)
         route, payload, metadata, _, started, limit, connection = admitted
-        if type(connection) is Connection and not route.sets_timers:
+        if (
+            type(connection) is Connection
+            and not connection.greetings_due
+            and started >= core.fleet.matters_until
+            and not route.sets_timers
+        ):
             code = None
             try:
                 plain = connection.channel.multicallable(route, binding)

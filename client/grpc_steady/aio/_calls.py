@@ -2,20 +2,22 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterable, Coroutine, Iterable
+from collections.abc import AsyncIterable, Callable, Coroutine, Iterable
 from functools import partial
 from typing import Any, cast
 
 import grpc
 
+from grpc_steady._balancer.connection import Connection
 from grpc_steady._call.attempt import Attempt
 from grpc_steady._call.call import Call
 from grpc_steady._call.request import Metadata
+from grpc_steady._call.seeker import Answered
 from grpc_steady._call.stream import StreamCall
-from grpc_steady._support import grpcio_internals
+from grpc_steady._support import grpcio_internals, wire
 from grpc_steady._support.grpcio_headers import WatchedAioCall
 from grpc_steady._support.log import logger
-from grpc_steady._support.status import CANNOT_DESERIALIZE, COLLECTED, Status
+from grpc_steady._support.status import CANNOT_DESERIALIZE, COLLECTED, Pairs, Status
 
 EOF: Any = grpc.aio.EOF  # type: ignore[attr-defined, unused-ignore]
 _STATUS_WAIT = 0.25  # for the status that explains a failed send
@@ -54,6 +56,28 @@ class AioCall(Call):
             logger.exception(CANNOT_DESERIALIZE.details)
             self.abort(CANNOT_DESERIALIZE)
             return None
+
+    def _trailers_of(self, raw: Any) -> Pairs:
+        return tuple(grpcio_internals.aio_status(raw).trailing_metadata)
+
+    def _open_place(
+        self, connection: Connection, timeout: float, headers: Metadata, answered: Answered
+    ) -> Callable[[], object]:
+        take_place = connection.channel.grpcio.unary_stream(wire.PLACE_METHOD)
+        place = take_place(
+            b"", timeout=timeout, metadata=self._metadata + headers, credentials=self.credentials
+        )
+
+        async def listen() -> None:
+            answered((await place.initial_metadata()).get(wire.TICKET_HEADER) or await place.code())
+
+        listening = self.loop.create_task(listen())
+
+        def cancel() -> None:
+            self._cancel_raw(place)
+            listening.cancel()
+
+        return cancel
 
     def _has_headers(self, raw: WatchedAioCall) -> bool:
         return raw.has_headers()

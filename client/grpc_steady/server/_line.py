@@ -159,7 +159,7 @@ class Line:
             return "overload"
         if self._overload.is_on and call.deadline < math.inf:
             return None  # the others are likely to be as full
-        worth_moving = cost is None or cost >= _CHEAP or now - self._last_start >= _STUCK
+        worth_moving = cost is None or cost >= _CHEAP or self._standstill(now) >= _STUCK
         return "busy" if worth_moving and wait > call.patience else None
 
     def _fill(self, now: float) -> None:
@@ -192,7 +192,7 @@ class Line:
         elif reason == "overload" and call.patience == math.inf:  # or it may yet be served elsewhere
             self._overload.shed()
         call.reason = reason
-        times = self._wait(now), self._cost(), now - call.arrived
+        times = self._wait(now), max(self._cost(), self._standstill(now)), now - call.arrived
         call.full = Full(self._name, self._workers, *times, self._overload.is_on, self._costs.are_even())
 
     def _remove(self, waiter: Waiter, state: State) -> None:
@@ -226,8 +226,10 @@ class Line:
     def _wait(self, now: float) -> float:
         """What a new call can expect. A line that has stood still is likely to stand as long again."""
         ahead = len(self._calls) + self._shares
-        still = now - self._last_start if self._running == self._workers else 0
-        return max((ahead + 1) * self._cost() / self._workers, still)
+        return max((ahead + 1) * self._cost() / self._workers, self._standstill(now))
+
+    def _standstill(self, now: float) -> float:
+        return now - self._last_start if self._running == self._workers else 0
 
     def _last_chance(self, call: Waiter) -> float:
         """After this, not even the quickest of its method's recent calls would end in time."""

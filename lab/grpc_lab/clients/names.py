@@ -11,6 +11,7 @@ ROUND_ROBIN = "round-robin"
 HAPROXY = "haproxy"
 ONE_QUEUE = "one-queue"
 STEADY = "steady"
+ADMISSION = "steady-admission"
 
 RIVALS = (GRPCIO, TUNED, ENVOY, ENVOY_FITTED, SYNC, AIO)
 

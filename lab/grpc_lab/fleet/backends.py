@@ -17,6 +17,8 @@ import grpc
 
 from grpc_lab.fleet.processes import Pipe
 from grpc_slow.testing import Relay
+from grpc_steady.server import Admission
+from grpc_steady.server.aio import Admission as AioAdmission
 
 SERVICE, METHOD = "lab.Fleet", "Work"
 REQUEST = struct.Struct("dI")  # cost and key, before any padding
@@ -48,6 +50,7 @@ class Backend:
     spell: Spell = Spell()
     zone: str | None = None
     refuses_when_full: bool = False
+    admission: bool = False
 
 
 class _Work:
@@ -108,7 +111,9 @@ async def _serve(pipe: Pipe, backends: Sequence[tuple[int, Backend]]) -> None:
 
 def _settings(backend: Backend, handle: Any) -> dict[str, Any]:
     methods: dict[str, Any] = {METHOD: grpc.unary_unary_rpc_method_handler(handle)}
+    admission = AioAdmission if backend.aio else Admission
     return {
+        "interceptors": [admission(len(backend.workers))] if backend.admission else [],
         "handlers": [grpc.method_handlers_generic_handler(SERVICE, methods)],
         "options": _OPTIONS,
         "maximum_concurrent_rpcs": len(backend.workers) if backend.refuses_when_full else None,

@@ -13,9 +13,25 @@ from grpc_lab.fleet.runs import Run
 from grpc_lab.fleet.shape import Shape
 from grpc_lab.lab import Lab
 
-CLIENTS = (names.ROUND_ROBIN, names.ENVOY, names.ENVOY_FITTED, names.HAPROXY, names.ONE_QUEUE, names.STEADY)
+CLIENTS = (
+    names.ROUND_ROBIN,
+    names.ENVOY,
+    names.ENVOY_FITTED,
+    names.HAPROXY,
+    names.ONE_QUEUE,
+    names.STEADY,
+    names.ADMISSION,
+)
 P99_WAIT = Figure("p99 wait", "seconds", "lower")
 RETRIES = 200  # with 20, calls fail
+# Ours may take so many times the figure of another entrant: in every shape, and in the usual one.
+NO_WORSE = ((names.ROUND_ROBIN, MEAN, 1), (names.ROUND_ROBIN, P99_WAIT, 1))
+TARGETS = (
+    (names.ONE_QUEUE, MEAN, 1.1),
+    (names.ONE_QUEUE, P99_WAIT, 1.25),
+    (names.ENVOY, MEAN, 0.5),
+    (names.ENVOY_FITTED, P99_WAIT, 0.5),
+)
 
 
 def run(lab: Lab) -> None:
@@ -28,9 +44,14 @@ def run(lab: Lab) -> None:
         entrants.refusing(fitted, effort=2),
         entrants.central(names.HAPROXY, lab.haproxy, "balance leastconn", "timeout queue 1h"),
         entrants.steady(names.STEADY, side="variant"),
+        entrants.admitted(),
     ]
+    rows = {}
     for each, answers in lab.play([Run(entrant, shape, shape.fleet()) for entrant in field]):
-        row = lab.fleet_row(each, answers)
+        row = rows[each.entrant.name] = lab.fleet_row(each, answers)
         row[MEAN], row[P99_WAIT], row[FAILED] = answers.mean(), p99(answers.waits()), answers.errors().total()
-        if row.side != "peer":
-            lab.expect([row], FAILED, equals=0)
+
+    lab.expect(lab.ours, FAILED, equals=0)
+    for name, figure, times in (*NO_WORSE, *(TARGETS if lab.usual_shape else ())):
+        if name in rows:
+            lab.expect(lab.ours, figure, at_most=times * rows[name].number(figure))

@@ -16,7 +16,7 @@ from grpc_steady import Policy
 ENVOY_ADAPTIVE, HAPROXY_FITTED, ADAPTIVE = "envoy-adaptive", "haproxy-fitted", "steady-adaptive"
 CLIENTS = (
     *(names.ROUND_ROBIN, names.ONE_QUEUE, names.ENVOY, ENVOY_ADAPTIVE, names.ENVOY_FITTED),
-    *(names.HAPROXY, HAPROXY_FITTED, names.STEADY, ADAPTIVE),
+    *(names.HAPROXY, HAPROXY_FITTED, names.STEADY, ADAPTIVE, names.ADMISSION),
 )
 GOOD = Figure("good calls a second", "count", "higher")
 MEAN = Figure("their mean", "seconds", "lower")
@@ -41,6 +41,7 @@ def run(lab: Lab) -> None:
         central(HAPROXY_FITTED, shape.cost / 2),
         entrants.steady(names.STEADY, side="variant"),
         entrants.steady(ADAPTIVE, Policy(max_calls="adaptive")),
+        entrants.admitted(),
     ]
     rows = {}
     for each, answers in lab.play([Run(entrant, shape, shape.fleet()) for entrant in field]):
@@ -48,6 +49,14 @@ def run(lab: Lab) -> None:
         row[GOOD], row[MEAN] = len(answers.good) / shape.measured, answers.mean()
         row[LATE] = answers.errors()["DEADLINE_EXCEEDED"] / max(1, len(answers))
 
+    admission = [row for row in lab.ours if row.name == names.ADMISSION]
+    if plain := rows.get(names.ROUND_ROBIN):
+        lab.expect(admission, GOOD, at_least=(1.4 if lab.usual_shape else 1) * plain.number(GOOD))
+    if not lab.usual_shape:
+        return
+    # Half of what the fitted peers take is less than a call's own cost.
+    if means := [rows[name].number(MEAN) for name in (ENVOY_ADAPTIVE, names.HAPROXY) if name in rows]:
+        lab.expect(admission, MEAN, at_most=min(means) / 2)
     if (ours := rows.get(ADAPTIVE)) and (peer := rows.get(ENVOY_ADAPTIVE)):
         lab.expect([ours], GOOD, at_least=peer.number(GOOD))
         lab.expect([ours], MEAN, at_most=peer.number(MEAN))
