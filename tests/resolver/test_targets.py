@@ -70,7 +70,7 @@ def test_other_schemes_are_left_to_grpcio(text):
     [
         ("", "host:port"),
         (":50051", "host:port"),
-        (b"\xff:1", "utf-8"),
+        (b"or ders:1", "not a host name"),
         ("orders:0", "port"),
         ("orders:65536", "port"),
         ("orders:grpc", "port"),
@@ -139,6 +139,11 @@ def test_forms_that_grpcio_connects_to(library):
         for form in FORMS:
             with library.insecure_channel(form.replace("PORT", str(port))) as channel:
                 assert channel.unary_unary("/Echo/Say")(form.encode(), timeout=10) == form.encode()
+
+
+def test_bytes_that_are_no_text_are_refused_at_once():
+    with pytest.raises(ValueError, match="utf-8"):
+        grpc_steady.insecure_channel(b"\xff:1")
 
 
 def test_a_query_is_ignored_with_a_warning(caplog):
