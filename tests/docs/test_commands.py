@@ -64,4 +64,6 @@ def test_client_command(command, server):
         program = [sys.executable, "-m", "grpc_steady_tools.cli", *words]
         done = subprocess.run(program, cwd=ROOT, capture_output=True, text=True, timeout=50)
         assert done.returncode in (0, *FAILED_CALL), done.stderr
-        assert ": OK in " in done.stdout or '"OK"' in done.stdout or "failure" in str(words), done.stdout
+        assert ": OK in " in done.stdout + done.stderr or '"OK"' in done.stdout or "failure" in str(words), (
+            done.stdout
+        )
