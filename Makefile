@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Two installs into one environment must not overlap.
 .NOTPARALLEL:
 .PHONY: help demo test test-oldest grpc-js lint format protos bench soak clean \
-	check-protos check-package check-kubernetes check-lessons check-compose \
+	check-protos check-package check-libraries check-kubernetes check-lessons check-compose \
 	check-cluster check-registries check-multicast
 
 help: ## List the targets. ARGS="..." passes arguments to the program behind one
@@ -55,6 +55,10 @@ check-protos: ## Fail if the committed stubs are stale
 
 check-package: $(VENV)/.has-checks ## Install from a wheel and from git, elsewhere, and run the commands
 	$(BIN)/pytest checks/test_package.py $(ARGS)
+
+check-libraries: ## Run real client libraries unchanged under `grpc-steady run` (needs Linux and etcd)
+	$(MAKE) .venv-libraries/.has-libraries VENV=.venv-libraries
+	.venv-libraries/bin/pytest checks/libraries $(ARGS)
 
 check-kubernetes: $(VENV)/.has-checks ## Validate deploy/ against the Kubernetes schema, offline
 	$(BIN)/pytest checks/test_kubernetes.py $(ARGS)

@@ -7,8 +7,10 @@ from grpc_steady import events
 from grpc_steady._call.deadlines import deadline
 from grpc_steady._channel.snapshot import ConnectionSnapshot, Snapshot
 from grpc_steady._explain import Cause, Explanation, explain
+from grpc_steady._install import install, uninstall
 from grpc_steady._policy.method import Hedge, Method, Retry
 from grpc_steady._policy.policy import Budget, Heartbeat, Keepalive, Policy, SizeLimits, Throttle
+from grpc_steady._process.channels import snapshots
 from grpc_steady._resolver.custom import Feed, Watch
 from grpc_steady._resolver.endpoint import Endpoint
 from grpc_steady._sync.channel import Channel
@@ -50,5 +52,8 @@ __all__ = [
     "events",
     "explain",
     "insecure_channel",
+    "install",
     "secure_channel",
+    "snapshots",
+    "uninstall",
 ]

@@ -1,0 +1,1 @@
+"""Real client libraries, unchanged, under `grpc-steady run`."""
