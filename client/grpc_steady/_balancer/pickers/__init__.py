@@ -21,5 +21,5 @@ PICKERS: dict[str, Callable[[Random], Picker]] = {
 
 def picker_for(policy: Policy, pool: Pool, random: Random) -> Picker:
     make = PICKERS[policy.balance]
-    picker = make(random) if policy.zone is None else Zone(policy.zone, make(random), make(random))
+    picker = make(random) if policy.zone is None else Zone(policy.zone, make(random), make(random), random)
     return Affinity(pool, picker) if has_affinity(policy) else picker

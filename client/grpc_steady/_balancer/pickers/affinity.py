@@ -20,6 +20,7 @@ from grpc_steady._balancer.pool import Pool
 _MASK, _MIX = 2**64 - 1, 0x9E3779B97F4A7C15  # the multiplier is 2**64 over the golden ratio
 _RANKS_KEPT = 100_000  # of all remembered keys together: about a megabyte
 _CALLS_BEHIND = 2  # leaving sooner costs more in cache misses than it saves in waiting
+_SLOW_RUN = 3  # so many slow answers in a row are a queue of other clients' calls, and not misses
 _NORM_DRIFT = 1.001  # for each call, so that a method that has become slower is not for ever "behind"
 
 
@@ -30,6 +31,7 @@ class Affinity:
         self._rankings: dict[bytes, list[Subchannel]] = {}
         self._usable: set[Connection] = set()
         self._slow: dict[MethodStats, float] = {}
+        self._slow_runs = Counter[Subchannel]()
 
     def update(self, connections: Sequence[Connection]) -> None:
         self._others.update(connections)
@@ -42,6 +44,7 @@ class Affinity:
                 backends[subchannel] = _hash(f"{name}/{seen[name]}".encode()), subchannel.endpoint.weight
         if backends != self._backends:
             self._backends, self._rankings = backends, {}
+            self._slow_runs.clear()
 
     def pick(
         self, method: MethodStats, now: float, tried: Sequence[Connection], key: bytes | None
@@ -55,7 +58,7 @@ class Affinity:
                 if fallback is None and is_promising(subchannel, now):
                     return None
             elif connection in self._usable and connection not in tried:
-                if connection.open_unary < _CALLS_BEHIND or not self._is_behind(connection, method):
+                if not (connection.open_unary and self._is_behind(connection, method)):
                     return connection
                 fallback = fallback or connection
         return fallback or self._others.pick(method, now, tried, key)
@@ -77,10 +80,10 @@ class Affinity:
 
     def _is_behind(self, connection: Connection, method: MethodStats) -> bool:
         """Many calls alone do not show it: a server may run them side by side."""
-        if not method.recorded:
-            return False
-        late = connection.silence or (connection.latency or 0) > self._slow.get(method, math.inf)
-        if not late:
+        run = self._slow_runs.get(connection.subchannel, 0)
+        if run >= _SLOW_RUN:
+            return True
+        if connection.open_unary < _CALLS_BEHIND or not (run or (connection.silence and method.recorded)):
             return False
         others = sum(each.open_unary for each in self._usable) - connection.open_unary
         return connection.open_unary >= _CALLS_BEHIND + 2 * others / max(len(self._usable) - 1, 1)
@@ -91,6 +94,10 @@ class Affinity:
         # The method's own idea of slow follows a hot key's queue, so the lowest is kept.
         slow = self._slow.get(method, math.inf) * _NORM_DRIFT
         self._slow[method] = slow if slow < method.slow else method.slow
+        if now - started > slow:
+            self._slow_runs[connection.subchannel] += 1
+        elif self._slow_runs:
+            del self._slow_runs[connection.subchannel]
         self._others.done(connection, method, code, started, now)
 
 

@@ -5,6 +5,7 @@ many of our calls open as it has been seen to take without queueing them.
 """
 
 from collections.abc import Sequence
+from random import Random
 
 from grpc import StatusCode
 
@@ -13,16 +14,18 @@ from grpc_steady._balancer.limit import OVERLOAD, AdaptiveLimit
 from grpc_steady._balancer.method import MethodStats
 from grpc_steady._balancer.pickers.picker import Picker
 
-_FIRST_LIMIT = 4  # a small thread pool
+_FIRST_LIMIT = 2  # low, so that the first calls show the unloaded latency
+_LOWEST_LIMIT = 0.1  # with many clients even one call from each may be too many, so it becomes a chance
 _FULL_FOR = 1.0  # after a refusal: trying again may cost a call
 
 
 class Zone:
-    def __init__(self, zone: str, near: Picker, far: Picker) -> None:
+    def __init__(self, zone: str, near: Picker, far: Picker, random: Random) -> None:
         self._zone, self._near, self._far = zone, near, far
         self._nearby: Sequence[Connection] = ()
         self._distant: Sequence[Connection] = ()
-        self._limit = AdaptiveLimit(_FIRST_LIMIT)
+        self._limit = AdaptiveLimit(_FIRST_LIMIT, _LOWEST_LIMIT)
+        self._random = random.random
         self._full_until: dict[Subchannel, float] = {}
 
     def update(self, connections: Sequence[Connection]) -> None:
@@ -38,20 +41,17 @@ class Zone:
         near = self._near.pick(method, now, tried, key) if self._nearby else None
         if near is None:
             return self._far.pick(method, now, tried, key)
-        if not self._distant or self._has_room(near, method, now, tried):
+        if not self._distant:
             return near
-        for other in self._nearby:
-            if other is not near and self._has_room(other, method, now, tried):
-                return other
+        limit = self._limit.value - self._random()
+        for each in (near, *self._nearby):
+            full = (method.unary and each.open_unary > limit) or now < self._full_until.get(
+                each.subchannel, now
+            )
+            if not (full or each.silence or each in tried):
+                return each
         far = self._far.pick(method, now, tried, key)
         return near if far is None or (far.open_unary > near.open_unary and far.silence) else far
-
-    def _has_room(
-        self, near: Connection, method: MethodStats, now: float, tried: Sequence[Connection]
-    ) -> bool:
-        if near.silence or near in tried or (method.unary and near.open_unary + 1 > self._limit.value):
-            return False
-        return not self._full_until or now >= self._full_until.get(near.subchannel, now)
 
     def done(
         self, connection: Connection, method: MethodStats, code: StatusCode, started: float, now: float
