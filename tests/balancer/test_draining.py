@@ -33,7 +33,7 @@ def test_every_server_is_restarted_by_sigterm_and_no_call_fails(connect, kit):
         cluster[1].drain()
         load.more(10)
     load.assert_flawless(cluster)
-    wait_for(lambda: len(client.events(Close, reason="draining")) == 2)
+    wait_for(lambda: len({close.address for close in client.events(Close, reason="draining")}) == 2)
     assert load.replies[-1].server == cluster[0].name
 
 

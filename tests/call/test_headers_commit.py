@@ -1,10 +1,15 @@
 """Under a retry policy, response headers end the retries of a write, even if they hold no metadata."""
 
 import asyncio
+import socket
 import threading
+from contextlib import contextmanager, suppress
 
 import grpc
 import pytest
+from h2.config import H2Configuration
+from h2.connection import H2Connection
+from h2.events import StreamEnded
 
 import grpc_steady
 from grpc_steady import Method, Policy, Retry
@@ -14,6 +19,7 @@ from tests.harness.helpers import QUICK, as_option
 
 __all__ = ["peer", "peers"]
 
+TIMES = 15
 KINDS = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
 RETRY = {"maxAttempts": 3, "initialBackoff": "0.001s", "maxBackoff": "0.001s", "backoffMultiplier": 1}
 CONFIG = as_option(
@@ -54,20 +60,36 @@ async def outcomes(address, kind, way, times, **settings):
     return results
 
 
+@contextmanager
+def failing_server(headers):
+    """Yields its address and its calls. A grpcio server may merge empty headers into the trailers."""
+    calls, start = [], [(":status", "200"), ("content-type", "application/grpc")]
+
+    def serve():
+        with listener.accept()[0] as connection, suppress(OSError):
+            session = H2Connection(H2Configuration(client_side=False))
+            session.initiate_connection()
+            while data := connection.recv(65536):
+                for event in session.receive_data(data):
+                    if isinstance(event, StreamEnded):
+                        calls.append(event.stream_id)
+                        if headers is not None:
+                            session.send_headers(event.stream_id, [*start, *headers])
+                        trailers = [*(start if headers is None else ()), ("grpc-status", "14")]
+                        session.send_headers(event.stream_id, trailers, end_stream=True)
+                connection.sendall(session.data_to_send())
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"127.0.0.1:{listener.getsockname()[1]}", calls
+
+
 @every_way
 @pytest.mark.parametrize(("headers", "runs"), [(None, 3), ((), 1), ((("key", "value"),), 1)], ids=str)
-async def test_only_a_response_of_trailers_alone_is_retried(peer, kind, way, headers, runs):
-    def fail(requests, context):
-        list(requests)
-        if headers is not None:
-            context.send_initial_metadata(headers)
-        context.abort(grpc.StatusCode.UNAVAILABLE, "after the write")
-
-    if (kind, way, headers) == ("unary_stream", "aio", ()):
-        pytest.skip("grpc.aio itself retries this when the status overtakes its wait for the headers")
-    peer.behaviour = fail
-    assert await outcomes(peer.address, kind, way, 15, options=CONFIG) == ["UNAVAILABLE"] * 15
-    assert len(peer.calls) == 15 * runs
+async def test_only_a_response_of_trailers_alone_is_retried(kind, way, headers, runs):
+    with failing_server(headers) as (address, calls):
+        assert await outcomes(address, kind, way, TIMES, options=CONFIG) == ["UNAVAILABLE"] * TIMES
+    assert len(calls) == TIMES * runs
 
 
 @every_way

@@ -19,7 +19,7 @@ _RELIED_ON = {
         "_StreamStreamMultiCallable": "_channel _managed_call",
     },
     "grpc.aio._channel": {"Channel": "_channel"},
-    "grpc.aio._call": {"UnaryStreamCall": "_cython_call _preparation", "StreamStreamCall": "_metadata_sent"},
+    "grpc.aio._call": {"StreamStreamCall": "_cython_call _metadata_sent _preparation"},
     "grpc._cython.cygrpc": {
         "": "InternalError",
         "OperationType": "receive_initial_metadata receive_status_on_client",

@@ -106,13 +106,14 @@ class _SplitCall:
 class WatchedAioCall:
     """An aio call that knows whether headers came. It stands in for the call that it was given.
 
-    Only a response stream receives its status apart from its headers. So with `deserialize` the call is a
-    bidirectional one, which sends `request` if there is one, and is awaited for its only response.
+    Only a bidirectional call can wait for its headers before it sends. So every call is made as one: it sends
+    `request` if there is one, and with `deserialize` it is awaited for its only response.
     """
 
     def __init__(self, call: Any, request: bytes | None, deserialize: Callable[[bytes], Any] | None) -> None:
         self._call, self._headers_came = call, False
-        self._task = asyncio.ensure_future(self._exchange(request, deserialize)) if deserialize else None
+        self._task = asyncio.ensure_future(self._exchange(request, deserialize))
+        self._ends_with = call if deserialize is None else self._task
         call.add_done_callback(self._note_order)
 
     def __getattr__(self, name: str) -> Any:
@@ -127,27 +128,27 @@ class WatchedAioCall:
 
     def cancel(self) -> None:
         self._call.cancel()
-        if self._task is not None:
-            self._task.cancel()
+        self._task.cancel()
 
     def _note_order(self, call: Any) -> None:
         self._headers_came = call._preparation.done()
 
     def add_done_callback(self, callback: Callable[[Any], None]) -> None:
-        (self._task or self._call).add_done_callback(lambda _: callback(self))
+        self._ends_with.add_done_callback(lambda _: callback(self))
 
-    async def _exchange(self, request: bytes | None, deserialize: Callable[[bytes], Any]) -> Any:
+    async def _exchange(self, request: bytes | None, deserialize: Callable[[bytes], Any] | None) -> Any:
         call = self._call
         await self.listening()
         if request is not None and not call.done() and await grpcio_internals.send(call, request):
             await grpcio_internals.send(call, None)
+        if deserialize is None:
+            return None
         await call.initial_metadata()
         payload = await grpcio_internals.receive(call)
         await call.code()
         return deserialize(payload) if isinstance(payload, bytes) else None
 
     def __await__(self) -> Generator[Any, None, Any]:
-        assert self._task is not None
         response = yield from asyncio.shield(self._task)
         status = grpcio_internals.aio_status(self._call)
         if status.code is not grpc.StatusCode.OK:

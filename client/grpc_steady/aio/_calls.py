@@ -36,16 +36,15 @@ class AioCall(Call):
     def _open(self, attempt: Attempt, timeout: float | None, metadata: Metadata | None) -> Any:
         route = self.route
         multicallable = attempt.connection.channel.multicallable(route, self.binding)
-        as_stream = route.headers_commit and not route.streams_responses
         raw = multicallable(
-            None if as_stream else self.payload,
+            None if route.headers_commit else self.payload,
             timeout=timeout,
             metadata=metadata,
             credentials=self.credentials,
             compression=self.compression,
         )
         if route.headers_commit:
-            return WatchedAioCall(raw, self.payload, self._parse if as_stream else None)
+            return WatchedAioCall(raw, self.payload, None if route.streams_responses else self._parse)
         return raw
 
     def _parse(self, payload: bytes) -> Any:

@@ -28,7 +28,7 @@ class AioChannel(PlainChannel):
         self._own_calls: set[Any] = set()
 
     def new_multicallable(self, route: Route, binding: Binding) -> Any:
-        if route.headers_commit and not route.streams_responses:
+        if route.headers_commit:
             return self._bind("stream_stream", route.path, None, binding.registered)  # see WatchedAioCall
         return super().new_multicallable(route, binding)
 
