@@ -9,12 +9,13 @@ from typing import Any
 from grpc_lab.clients import names
 from grpc_lab.clients.callers import Loop
 from grpc_lab.clients.client import Client
+from grpc_lab.clients.names import Side
 from grpc_lab.clients.rivals import HEDGED_READS, rivals
 from grpc_lab.figures import Figure, Value
 from grpc_lab.fleet.answers import Answers, p99
 from grpc_lab.fleet.runs import Run, play
 from grpc_lab.fleet.shape import Shape
-from grpc_lab.results import Check, Result, Row, Side
+from grpc_lab.results import Check, Result, Row
 from grpc_lab.trial import Trial
 from grpc_lab.workload import Workload
 from grpc_slow.testing import Cluster, Kit, Relay, Server

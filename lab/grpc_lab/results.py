@@ -3,18 +3,15 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal
 
 from grpc_lab.calls import Calls
+from grpc_lab.clients.names import Side
 from grpc_lab.figures import Figure, Value
 from grpc_lab.fleet.shape import Shape
 from grpc_lab.workload import Workload
 from grpc_steady.events import Attempt, Close, CloseReason, Dial, Event, Lookup
 
 _WIDEST_COLUMN = 24
-
-# A variant is the steady channel with a setting changed to show what that setting does.
-Side = Literal["ours", "peer", "variant"]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import grpc
 
 import grpc_steady
 from grpc_lab.clients import names
-from grpc_lab.results import Side
+from grpc_lab.clients.names import Side
 from grpc_steady import Policy
 from grpc_steady.events import Event
 

@@ -1,5 +1,10 @@
 """The clients that meet in most scenarios, in the order that tables show them."""
 
+from typing import Literal
+
+# A variant is the steady channel with a setting changed to show what that setting does.
+Side = Literal["ours", "peer", "variant"]
+
 GRPCIO = "grpcio"
 TUNED = "grpcio-tuned"
 ENVOY = "envoy"

@@ -8,11 +8,11 @@ from typing import Any
 
 from grpc_lab.clients import names
 from grpc_lab.clients.client import changes
+from grpc_lab.clients.names import Side
 from grpc_lab.fleet import haproxy
 from grpc_lab.fleet.backends import Backend
 from grpc_lab.fleet.runs import Entrant
 from grpc_lab.fleet.sidecars import Sidecar
-from grpc_lab.results import Side
 from grpc_steady import Policy
 
 ROUND_ROBIN = Entrant(names.ROUND_ROBIN, "peer", "grpc.lb_policy_name = round_robin")

@@ -8,13 +8,13 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from grpc_lab.clients.names import Side
 from grpc_lab.fleet import backends, callers
 from grpc_lab.fleet.answers import Answers
 from grpc_lab.fleet.backends import Backend
 from grpc_lab.fleet.callers import Caller
 from grpc_lab.fleet.processes import Process
 from grpc_lab.fleet.shape import Shape
-from grpc_lab.results import Side
 from grpc_steady import Endpoint, Policy
 
 # A call takes about a millisecond of processor time at both ends together, so this leaves cores mostly idle.

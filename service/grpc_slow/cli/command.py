@@ -15,7 +15,7 @@ from grpc_steady._support.text import printable
 from grpc_steady_tools.cli.streams import run_with_streams
 
 if TYPE_CHECKING:
-    from grpc_slow.serving.server import SlowServer
+    from grpc_slow.server import SlowServer
 
 
 def main() -> None:
@@ -46,7 +46,7 @@ def run(settings: Settings, on_ready: Callable[[SlowServer], None]) -> None:
 
 
 async def _serve(settings: Settings, on_ready: Callable[[SlowServer], None]) -> None:
-    from grpc_slow.serving.server import SlowServer  # --help should not wait for protobuf
+    from grpc_slow.server import SlowServer  # --help should not wait for protobuf
 
     signals: asyncio.Queue[None] = asyncio.Queue()
     for number in (signal.SIGINT, signal.SIGTERM):

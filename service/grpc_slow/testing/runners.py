@@ -10,7 +10,7 @@ import sys
 from concurrent.futures import Future
 from pathlib import Path
 
-from grpc_slow.serving.server import SlowServer
+from grpc_slow.server import SlowServer
 from grpc_slow.settings import Settings, StartError
 from grpc_slow.testing.background import PATIENCE, Background
 
