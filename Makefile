@@ -32,9 +32,10 @@ test-oldest: ## Run the suite on the oldest grpcio and protobuf that are allowed
 grpc-js: ## Install the Node server that some tests run against, and skip without (needs npm)
 	npm install --silent --ignore-scripts --prefix tests/tools/probe/grpc_js
 
-lint: $(VENV)/.has-test $(VENV)/.has-lint ## Check style and types
+lint: $(VENV)/.has-test $(VENV)/.has-lint ## Check style, imports and types
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
 format: $(VENV)/.has-lint ## Format the code, and mend what ruff can
