@@ -25,8 +25,10 @@ class _Fault(NamedTuple):
 
 
 class Chaos:
-    def __init__(self, cluster: Cluster, random: Random) -> None:
-        self._cluster, self._random = cluster, random
+    """`push` is given each new list of backends, for the channels that are told and do not ask DNS."""
+
+    def __init__(self, cluster: Cluster, random: Random, push: Callable[[list[str]], None]) -> None:
+        self._cluster, self._random, self._push = cluster, random, push
         self._move()
 
     def episodes(self) -> Iterator[Episode]:
@@ -72,6 +74,7 @@ class Chaos:
 
     def _move(self) -> None:
         self._cluster.publish(*self._random.sample(self._cluster.members, self._random.randint(2, 4)))
+        self._push(self._cluster.addresses())
 
     def _lose_name(self) -> None:
         self._cluster.dns.remove(self._cluster.name)

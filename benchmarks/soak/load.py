@@ -1,31 +1,37 @@
 """The calling process: reads, writes and streams from threads and tasks, until standard input closes.
 
-`python -m benchmarks.soak.load TARGET` prints a JSON line for each call, and keeps nothing.
+`python -m benchmarks.soak.load TARGET CHANNELS` prints a JSON line for each call, and keeps nothing. Half of
+its channels are sync. Of each half, every second one gets its backends from the JSON lines on standard input.
 """
 
 import asyncio
 import faulthandler
 import itertools
 import json
+import logging
 import math
+import random
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack, ExitStack, contextmanager
 from typing import Any
 
 import grpc
+import psutil
 from google.protobuf.duration_pb2 import Duration
 
 import grpc_steady
-from benchmarks.soak.records import DEADLINE, Call
+from benchmarks.soak.records import DEADLINE, FIRST_IDLE_TIMEOUT, KEY_HEADER, ZONES, Call
+from grpc_slow.testing import wait_for
 from grpc_slow.v1 import slow_pb2
 from grpc_slow.v1.slow_pb2_grpc import SlowStub
-from grpc_steady import Hedge, Method, Policy
+from grpc_steady import Endpoint, Feed, Hedge, Method, Policy, Watch
 
 _CALLERS = ("Get", "Get", "Put", "Post", "Post", "Download", "Upload", "Chat")
 _MESSAGES = 10
+_KEYS = 50
 _PAUSE = 0.02
 _DELAY = Duration(nanos=5_000_000)
 
@@ -54,6 +60,37 @@ _stop = threading.Event()
 
 class _WrongReplies(Exception):
     pass
+
+
+class _Registry:
+    """Pushes the latest list of backends to whoever watches."""
+
+    def __init__(self) -> None:
+        self._endpoints: list[Endpoint] = []
+        self._feeds: list[Feed] = []
+        self._lock = threading.Lock()
+        self.resolver = Watch(self._watch)
+
+    def update(self, line: str) -> None:
+        with self._lock:
+            self._endpoints = [
+                Endpoint((address,), zone=random.choice(ZONES), weight=random.randint(1, 2))
+                for address in json.loads(line)
+            ]
+            for feed in self._feeds:
+                feed.publish(self._endpoints)
+
+    def _watch(self, feed: Feed) -> None:
+        with self._lock:
+            self._feeds.append(feed)
+            feed.publish(self._endpoints)
+        feed.wait()
+        with self._lock:
+            self._feeds.remove(feed)
+
+
+def _settings() -> dict[str, Any]:
+    return {"timeout": DEADLINE, "metadata": [(KEY_HEADER, str(random.randrange(_KEYS)))]}
 
 
 def _request(method: str, call_id: str) -> Any:
@@ -92,39 +129,61 @@ def _write(call: Call) -> None:
         print(json.dumps(call), flush=True)
 
 
-def _call_from_thread(stub: Any, interface: str, method: str) -> None:
-    start = getattr(stub, method).future if interface == "future" else getattr(stub, method)
+def _call_from_thread(stubs: Sequence[Any], interface: str, method: str) -> None:
     while not _stop.wait(_PAUSE):
+        start = getattr(random.choice(stubs), method)
         with _recorded(interface, method) as call_id:
-            result = start(_request(method, call_id), timeout=DEADLINE)
-            result = result.result() if interface == "future" else result
+            request = _request(method, call_id)
+            if interface == "future":
+                result = start.future(request, **_settings()).result()
+            else:
+                result = start(request, **_settings())
             _check(method, call_id, list(result) if _streams_replies(method) else [result])
 
 
-async def _call_from_task(stub: Any, method: str) -> None:
+async def _call_from_task(stubs: Sequence[Any], method: str) -> None:
     while not _stop.is_set():
         with _recorded("aio", method) as call_id:
-            call = getattr(stub, method)(_request(method, call_id), timeout=DEADLINE)
+            call = getattr(random.choice(stubs), method)(_request(method, call_id), **_settings())
             _check(
                 method, call_id, [reply async for reply in call] if _streams_replies(method) else [await call]
             )
         await asyncio.sleep(_PAUSE)
 
 
-async def _run_tasks(target: str) -> None:
-    async with grpc_steady.aio.insecure_channel(target, policy=_POLICY) as channel:
-        await asyncio.gather(*(_call_from_task(SlowStub(channel), method) for method in _CALLERS))
+async def _run_tasks(channels: Sequence[dict[str, Any]]) -> None:
+    async with AsyncExitStack() as stack:
+        stubs = [
+            SlowStub(await stack.enter_async_context(grpc_steady.aio.insecure_channel(**each)))
+            for each in channels
+        ]
+        await asyncio.gather(*(_call_from_task(stubs, method) for method in _CALLERS))
 
 
-def _main(target: str) -> None:
-    with grpc_steady.insecure_channel(target, policy=_POLICY) as channel:
+def _main(target: str, count: int) -> None:
+    # The faults earn warnings. An error is printed, and fails the soak.
+    logging.basicConfig(level=logging.ERROR)
+    registry = _Registry()
+    registry.update(sys.stdin.readline())
+    sources: list[dict[str, Any]] = [
+        {"target": target},
+        {"target": "pushed.test", "resolver": registry.resolver},
+    ]
+    channels: list[dict[str, Any]] = [
+        sources[number % 2] | {"policy": _POLICY} for number in range(count // 2)
+    ]
+    with ExitStack() as stack:
+        stubs = [SlowStub(stack.enter_context(grpc_steady.insecure_channel(**each))) for each in channels]
         callers = [*(("sync", method) for method in _CALLERS), ("future", "Get"), ("future", "Post")]
-        threads = [threading.Thread(target=_call_from_thread, args=(SlowStub(channel), *c)) for c in callers]
-        threads.append(threading.Thread(target=lambda: asyncio.run(_run_tasks(target))))
+        threads = [threading.Thread(target=_call_from_thread, args=(stubs, *each)) for each in callers]
+        threads.append(threading.Thread(target=lambda: asyncio.run(_run_tasks(channels))))
         for thread in threads:
             thread.start()
         try:
-            sys.stdin.read()
+            for line in sys.stdin:
+                registry.update(line)
+            if any(each.policy.idle_timeout == FIRST_IDLE_TIMEOUT for each in grpc_steady.snapshots()):
+                print("a channel has not followed the config file's edits", file=sys.stderr)
         finally:
             _stop.set()
             faulthandler.dump_traceback_later(2 * DEADLINE, exit=True)
@@ -133,7 +192,9 @@ def _main(target: str) -> None:
                 thread.join(max(give_up - time.monotonic(), 0))
             for call in list(_open_calls.values()):
                 _write(call)
+    # The count of descriptors swings with the config, and a slow leak could hide in that.
+    wait_for(lambda: not psutil.Process().net_connections("tcp"), timeout=DEADLINE)
 
 
 if __name__ == "__main__":
-    _main(sys.argv[1])
+    _main(sys.argv[1], int(sys.argv[2]))

@@ -3,6 +3,10 @@
 from typing import NamedTuple
 
 DEADLINE = 4.0
+# The default. Each edit of the config file adds one, so a channel that still has this has missed them all.
+FIRST_IDLE_TIMEOUT = 100
+KEY_HEADER = "x-key"
+ZONES = ("east", "west")
 IDEMPOTENT_METHODS = ("Get", "Put", "Download")
 
 

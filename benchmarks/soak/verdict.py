@@ -12,8 +12,13 @@ _ALLOWED_GROWTH = Usage(megabytes=8, descriptors=8, threads=6)
 
 
 def judge(
-    calls: Sequence[Call], runs: Mapping[str, int], episodes: Sequence[Episode], usage: Sequence[Usage]
+    calls: Sequence[Call],
+    runs: Mapping[str, int],
+    episodes: Sequence[Episode],
+    usage: Sequence[Usage],
+    connections: int = 0,
 ) -> dict[str, list[str]]:
+    """`connections` is how many the config file and the lists of backends can add between two moments."""
     writes = [call for call in calls if call.method not in IDEMPOTENT_METHODS]
     failures = [call for call in calls if call.error]
     outages = [episode for episode in episodes if episode.outage]
@@ -32,7 +37,7 @@ def judge(
         "No write fails unless a server is killed or frozen": evidence(
             [c for c in failures if c.method not in IDEMPOTENT_METHODS and not _during(c, crashes)]
         ),
-        "Memory, descriptors and threads level off": _growth(usage),
+        "Memory, descriptors and threads level off": _growth(usage, connections),
     }
 
 
@@ -42,11 +47,12 @@ def quarters(usage: Sequence[Usage]) -> list[Usage]:
     return [Usage(*map(statistics.median_low, zip(*part, strict=True))) for part in parts]
 
 
-def _growth(usage: Sequence[Usage]) -> list[str]:
+def _growth(usage: Sequence[Usage], connections: int) -> list[str]:
     _, early, _, late = quarters(usage)
+    growth = _ALLOWED_GROWTH._replace(descriptors=_ALLOWED_GROWTH.descriptors + connections)
     return [
         f"{name} grew from {before:g} to {after:g}"
-        for name, before, after, allowed in zip(Usage._fields, early, late, _ALLOWED_GROWTH, strict=True)
+        for name, before, after, allowed in zip(Usage._fields, early, late, growth, strict=True)
         if after - before > allowed
     ]
 
