@@ -1,7 +1,9 @@
 """A slow or missing reply for one family delays nothing, and a slow one for both fails nothing."""
 
+import gc
 import socket
 import threading
+import weakref
 
 import pytest
 
@@ -116,3 +118,20 @@ def test_a_first_answer_that_never_comes_fails_calls_in_the_end(connect, monkeyp
     with fails("UNAVAILABLE", "no answer within"):
         connect("orders", resolver=lambda: released.wait(20)).get(wait_for_ready=False)
     released.set()
+
+
+@pytest.mark.parametrize("by_system", [False, True])
+def test_failures_of_a_name_that_stays_missing_do_not_pile_up(dns, monkeypatch, by_system):
+    def missing(*_):
+        raise socket.gaierror(socket.EAI_NONAME, "unknown")
+
+    if by_system:
+        monkeypatch.setattr(socket, "getaddrinfo", missing)
+    host, failures = Host("gone.test", 1) if by_system else host_at(dns, "gone.test"), weakref.WeakSet()
+    for _ in range(30):
+        try:
+            host.addresses()
+        except LookupFailed as failure:
+            failures.add(failure)
+    gc.collect()
+    assert 1 <= len(failures) <= 2

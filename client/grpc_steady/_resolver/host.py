@@ -57,17 +57,15 @@ class Host:
 class _Asked:
     """A query as one look-up sees it. It is not fresh if an earlier look-up began it."""
 
-    def __init__(self, version: int, future: Future[Answer], before: Future[Answer] | None, is_fresh: bool):
+    def __init__(self, version: int, future: Future[Answer], before: Answer, is_fresh: bool) -> None:
         self.future, self.is_fresh = future, is_fresh
         self._version, self._before = version, before
 
     def answer(self) -> Answer:
         """What it has found, or while it is late, what the one before it found."""
-        source = self.future if self.future.done() else self._before
-        if source is None or source.exception():
-            return Answer(())
-        addresses, ttl = source.result()
-        if source is self.future and self.is_fresh:
+        is_done = self.future.done()
+        addresses, ttl = _found_by(self.future) if is_done else self._before
+        if is_done and self.is_fresh:
             return Answer(addresses, ttl)
         # The system's answer has IPv4 addresses too, and these would be older than the other query's.
         return Answer(tuple(address for address in addresses if family(address) == self._version), ttl)
@@ -80,14 +78,21 @@ class _Query:
         self._version, self._ask = version, ask
         self._lock = threading.Lock()
         self._latest: Future[Answer] | None = None
-        self._before: Future[Answer] | None = None
+        # Not its future: each failure's traceback would hold the failure before it, without end.
+        self._before = Answer(())
 
     def start(self) -> _Asked:
         with self._lock:
-            if self._latest is not None and not self._latest.done():
-                return _Asked(self._version, self._latest, self._before, is_fresh=False)
-            self._before, self._latest = self._latest, in_background(self._ask)
+            if self._latest is not None:
+                if not self._latest.done():
+                    return _Asked(self._version, self._latest, self._before, is_fresh=False)
+                self._before = _found_by(self._latest)
+            self._latest = in_background(self._ask)
             return _Asked(self._version, self._latest, self._before, is_fresh=True)
+
+
+def _found_by(query: Future[Answer]) -> Answer:
+    return Answer(()) if query.exception() else query.result()
 
 
 def _gather(four: _Asked, six: _Asked) -> Answer:
