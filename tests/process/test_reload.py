@@ -1,9 +1,12 @@
 """The config file beats the code, and its edits reach live channels."""
 
 import gc
+import logging
 import os
 import subprocess
 import sys
+import threading
+import uuid
 import weakref
 
 import grpc
@@ -13,6 +16,7 @@ import grpc_steady
 from grpc_slow.testing import async_wait_for, wait_for
 from grpc_slow.v1 import slow_pb2, slow_pb2_grpc
 from grpc_steady import Method, Policy
+from grpc_steady._process import channels
 from grpc_steady._process.config_watch import ConfigWatch
 from tests.process.calls import get
 
@@ -214,3 +218,40 @@ print(sum(isinstance(event, grpc_steady.events.CallEnd) for event in events))
 
 def test_the_file_turns_opentelemetry_on_and_off_beside_the_programs_hook(config, server):
     assert run(TRACING, server.address) == "111 001 111 3\n"
+
+
+@pytest.mark.parametrize("occasion", ["an option", "a broken edit", "a good edit"])
+def test_a_log_handler_may_wait_for_a_thread_that_makes_a_channel(config, caplog, occasion):
+    """As it does when two threads log at once, and the handler opens its client on first use."""
+    made = []
+
+    class Shipping(logging.Handler):
+        def emit(self, record):
+            other = threading.Thread(target=lambda: grpc_steady.insecure_channel("logs:1").close())
+            other.start()
+            other.join(5)
+            made.append(not other.is_alive())
+
+    caplog.set_level(logging.INFO, "grpc_steady")
+    options = [(f"grpc.dns_{uuid.uuid4().hex}", 1)] if occasion == "an option" else []
+    logging.getLogger("grpc_steady").addHandler(handler := Shipping())
+    try:
+        with grpc_steady.insecure_channel("orders:1", options):
+            if occasion != "an option":
+                config.write_text(refresh(5) if occasion == "a good edit" else "[")
+            assert wait_for(lambda: made)[0]
+    finally:
+        logging.getLogger("grpc_steady").removeHandler(handler)
+
+
+def test_an_edit_that_comes_while_a_channel_is_being_made_reaches_it(config, monkeypatch):
+    assemble = channels.assemble
+
+    def edit_first(*arguments):
+        config.write_text(refresh(7))
+        wait_for(lambda: channels.config_watch.current().sections)
+        return assemble(*arguments)
+
+    monkeypatch.setattr(channels, "assemble", edit_first)
+    with grpc_steady.insecure_channel("orders:1") as channel:
+        assert channel.snapshot().policy.dns_refresh == 7

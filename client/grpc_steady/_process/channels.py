@@ -47,11 +47,12 @@ def grpcio_can_resolve(text: str) -> bool:
 def open_core(new_runtime: Callable[[], Runtime], request: Request) -> RequestedCore:
     if switch.is_off():
         return assemble(new_runtime, request, _hands_off(request), request.on_event)
-    # Under the lock, so that no edit falls between reading the config and joining the live channels.
+    config = config_watch.current()
+    core = assemble(new_runtime, request, _settings(request, config), _hook(request, config))
     with config_watch.lock:
-        config = config_watch.current()
-        core = assemble(new_runtime, request, _settings(request, config), _hook(request, config))
         core.configured = _concerning(request, config)
+        if config_watch.config is not config:  # an edit came meanwhile
+            _reconfigure(core, config_watch.config)
         config_watch.watch()
     return core
 

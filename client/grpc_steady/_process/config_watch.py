@@ -14,17 +14,19 @@ from grpc_steady._policy.config_file import Config, Telemetry
 from grpc_steady._support.log import logger
 from grpc_steady._support.worker import Worker
 
-VARIABLE = "GRPC_STEADY_CONFIG"
 # An edit counts once two readings agree, so that half a file is never in force. That takes 2 s at most.
 PERIOD = 1.0
 
 
 class ConfigWatch:
-    """`apply` puts a config in force. `is_needed` says whether any channel is left to follow it."""
+    """`apply` puts a config in force. `is_needed` says whether any channel is left to follow it.
+
+    Nothing is logged under the lock: a log handler may be waiting for a thread that makes a channel.
+    """
 
     def __init__(self, apply: Callable[[Config], None], is_needed: Callable[[], bool]) -> None:
         self._apply, self._is_needed = apply, is_needed
-        self._config = Config()
+        self.config = Config()
         self._chosen: str | None = None
         self._name: str | None = None  # as it was given
         self._path = ""
@@ -53,9 +55,10 @@ class ConfigWatch:
 
     def current(self) -> Config:
         with self.lock:
-            if not self._open(self._chosen or _named_by_environment()) and self._name and not self._watching:
-                self._judge(self._read())
-            return self._config
+            is_new, path = self._open(self._chosen or _named_by_environment()), self._path
+        if path and not (is_new or self._watching):
+            self._judge(path, _read(path))
+        return self.config
 
     def watch(self) -> None:
         with self.lock:
@@ -71,45 +74,46 @@ class ConfigWatch:
         if name:
             path = os.path.abspath(name)  # the program may change its directory
             config = config_file.parse(path, content := config_file.read_bytes(path))
-        self._name, self._path, self._config = name, path, config
+        self._name, self._path, self.config = name, path, config
         self._judged = self._last_read = content
         self._apply(config)
         self.watch()
         return True
 
-    def _read(self) -> bytes | str:
-        try:
-            return config_file.read_bytes(self._path)
-        except ValueError as error:
-            return str(error)
-
     def _look(self) -> None:
-        path, reading = self._path, self._read()
+        reading = _read(path := self._path)
         with self.lock:
             self._watching = False
             self.watch()
-            if self._name and path == self._path:
-                if reading == self._last_read:
-                    self._judge(reading)
-                self._last_read = reading
+            is_steady, self._last_read = reading == self._last_read, reading
+        if path and is_steady:
+            self._judge(path, reading)
 
-    def _judge(self, reading: bytes | str) -> None:
-        if reading == self._judged:
-            return
-        self._judged = self._last_read = reading
+    def _judge(self, path: str, reading: bytes | str) -> None:
         try:
-            if isinstance(reading, str):
-                raise ValueError(reading)
-            self._config = config_file.parse(self._path, reading)
+            with self.lock:
+                if path != self._path or reading == self._judged:
+                    return
+                self._judged = self._last_read = reading
+                if isinstance(reading, str):
+                    raise ValueError(reading)
+                self.config = config_file.parse(path, reading)
+                self._apply(self.config)
         except ValueError as error:
             logger.error("%s. The last good settings stay in force", error)
         else:
-            self._apply(self._config)
-            logger.info("config file %r is now in force", self._path)
+            logger.info("config file %r is now in force", path)
+
+
+def _read(path: str) -> bytes | str:
+    try:
+        return config_file.read_bytes(path)
+    except ValueError as error:
+        return str(error)
 
 
 def _named_by_environment() -> str | None:
-    return os.environ.get(VARIABLE) or None
+    return os.environ.get("GRPC_STEADY_CONFIG") or None
 
 
 @cache
