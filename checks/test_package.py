@@ -14,7 +14,7 @@ from checks.running import ROOT, run
 
 pytestmark = pytest.mark.timeout(300)
 
-PACKAGES = {"client": "grpc_steady", "service": "grpc_slow", "lab": "grpc_lab"}
+PACKAGES = {"grpc_steady": "client", "grpc_steady_tools": "client", "grpc_slow": "service", "grpc_lab": "lab"}
 
 
 class Install:
@@ -37,13 +37,13 @@ def install(request, tmp_path_factory):
     return Install(folder, f"git+{ROOT.as_uri()}", "protobuf==6.*")
 
 
-def test_the_three_packages_are_installed_whole_and_nothing_else(install):
+def test_the_packages_are_installed_whole_and_nothing_else(install):
     listing = "from importlib.metadata import files; print(*files('grpc-steady'), sep='\\n')"
     files = {Path(line) for line in install.run("python", "-c", listing).splitlines()}
     tops = {file.parts[0] for file in files if not file.parts[0].endswith(".dist-info")}
-    assert tops == {*PACKAGES.values(), ".."}
+    assert tops == {*PACKAGES, ".."}
     assert {file.name for file in files if file.parts[0] == ".."} == {"grpc-steady", "grpc-slow", "grpc-lab"}
-    for folder, package in PACKAGES.items():
+    for package, folder in PACKAGES.items():
         committed = run("git", "ls-tree", "-r", "--name-only", "HEAD", package, cwd=ROOT / folder)
         assert {Path(package, "py.typed"), *map(Path, committed.splitlines())} <= files
 
@@ -66,6 +66,11 @@ def test_the_client_calls_and_probes_the_server(install):
             assert server.wait(30) == 0
         finally:
             server.kill()
+
+
+def test_run_reaches_a_program_that_knows_only_grpcio(install):
+    program = "import grpc; print(type(grpc.insecure_channel('orders:1')).__module__)"
+    assert install.run("grpc-steady", "run", install.bin / "python", "-c", program).startswith("grpc_steady.")
 
 
 def test_the_lab_runs_a_scenario(install):
