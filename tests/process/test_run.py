@@ -123,6 +123,12 @@ def test_a_python_without_the_package_says_so_and_runs(tmp_path):
     assert done.stderr.count(f"not installed in {tmp_path}/bare/bin/python") == 1
 
 
+def test_a_python_without_grpcio_is_told_nothing(tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    done = run(tmp_path / "bare/bin/python", "-c", "import importlib.util as u; print(u.find_spec('grpc'))")
+    assert (done.stdout, done.stderr) == ("None\n", "")
+
+
 def test_a_broken_file_stops_the_start_unless_the_switch_is_off(tmp_path):
     (tmp_path / "steady.toml").write_text('targets."*".zone = 1')
     done = run("echo", "ran", GRPC_STEADY_CONFIG=str(tmp_path / "steady.toml"))

@@ -171,3 +171,20 @@ grpc_steady.insecure_channel("mdns:///orders")
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=50)
     assert done.stdout == "[]\n"
     assert "needs zeroconf" in done.stderr.splitlines()[-1]
+
+
+def test_a_watch_that_gets_no_thread_at_first_is_started_later(monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    def follow(feed):
+        feed.publish(["127.0.0.1:1"])
+        feed.wait()
+
+    monkeypatch.setattr(watching, "LONGEST_PAUSE", 0.05)
+    with monkeypatch.context() as shortage:
+        shortage.setattr(watching, "_start_thread", refuse)
+        listener = Listener("orders", Watch(follow))
+        listener.until_error("could not start")
+    with listener:
+        listener.until_listed("127.0.0.1:1")

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import grpc_steady
-from grpc_steady._resolver.target import join_host_port, parse_target, split_host_port
+from grpc_steady._resolver.address import join_host_port, split_host_port
+from grpc_steady._resolver.target import parse_target
 from tests.environment.helpers import plain_server
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)

@@ -6,7 +6,6 @@ changes its meaning does, and a file with no `version` stays version 1 for good.
 
 import os
 import stat
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NamedTuple
@@ -153,9 +152,11 @@ def _section(pattern: str, value: object) -> Section:
 
 def _check_hedges(config: Config, section: Section) -> None:
     """Else the mistake would surface in the running program, when it next makes a stub."""
-    methods: Mapping[str, Any] = section.policy.methods
-    unsure = [name for name, one in methods.items() if "*" not in name and one.given().get("hedge")]
-    unsure = [name for name in unsure if methods[name].idempotent is not True]
+    unsure = [
+        name
+        for name, method in section.policy.methods.items()
+        if "*" not in name and method.given().get("hedge") and method.idempotent is not True
+    ]
     policy = config.policy(section.pattern) if unsure else section.policy
     for name in unsure:
         if given_for(policy.methods, name).get("idempotent") is not True:

@@ -8,7 +8,7 @@ from typing import Any
 from grpc_steady._policy.checks import did_you_mean
 from grpc_steady._support.durations import parse_duration
 
-MAX_CONFIG_SIZE = 4 * 1024 * 1024
+MAX_CONFIG_SIZE = 4 * 1024 * 1024  # far more than a generated one for thousands of methods
 
 
 def load(config: str | bytes | Mapping[str, Any]) -> object:

@@ -14,8 +14,8 @@ from grpc_steady._policy import checks
 from grpc_steady._policy.checks import Duration
 from grpc_steady._policy.patterns import matching as matching
 
-MAX_ATTEMPTS = 100
-MIN_MULTIPLIER, MAX_MULTIPLIER = 0.001, 1000
+MAX_ATTEMPTS = 100  # more is a typo, and a retry storm
+MIN_MULTIPLIER, MAX_MULTIPLIER = 0.001, 1000  # their 100th power is still a float
 
 _PATTERN = re.compile(r"[\w.*-]+/[\w.*-]+|[\w.-]*\*[\w.*-]*")
 
@@ -147,8 +147,7 @@ def given_for(methods: Mapping[str, Method], name: str) -> dict[str, Any]:
 
 def effective(methods: Mapping[str, Method], name: str, *, streaming: bool) -> Method:
     """Merge the defaults and all that matches `name` into a `Method` with every field set."""
-    given = given_for(methods, name)
-    merged = DEFAULTS.given() | given
+    merged = DEFAULTS.given() | given_for(methods, name)
     if merged["idempotent"] is None:
         merged["idempotent"] = _declared_idempotent(name)
     if streaming or not merged["idempotent"]:

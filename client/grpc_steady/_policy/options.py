@@ -26,6 +26,8 @@ _GRPCIO_PING_TIMEOUT_MS = 60_000
 _GRPCIO_PINGS_WITHOUT_DATA = 2
 _GRPCIO_SHORTEST_BACKOFF = 0.1
 
+# grpcio redials by itself only while it waits for a backend to report SERVING. Our own longest wait is this.
+_HEALTH_REDIAL_MS = 2000
 # Time for a new connection to be given its first call.
 _SHORTEST_IDLE = 0.1
 # It also tells dead from paused, and options are often given in seconds by mistake.
@@ -149,8 +151,7 @@ def connection_options(settings: Settings, *, nonce: str, ping_interval: float |
         ("grpc.max_connections_per_subchannel_cap", policy.max_connections_per_address),
         ("grpc.client_idle_timeout_ms", _NEVER_MS),
         ("grpc.min_reconnect_backoff_ms", _milliseconds(seconds_or_never(policy.connect_timeout))),
-        # grpcio redials by itself only while it waits for a backend to report SERVING.
-        ("grpc.max_reconnect_backoff_ms", 2000),
+        ("grpc.max_reconnect_backoff_ms", _HEALTH_REDIAL_MS),
     ]
     if policy.keepalive and ping_interval:
         timeout = _milliseconds(seconds(policy.keepalive.timeout))

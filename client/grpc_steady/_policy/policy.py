@@ -13,7 +13,7 @@ from grpc_steady._policy.stated import Stated
 
 Balance = Literal["fastest", "round_robin", "first"]
 
-MAX_CONNECTIONS_PER_ADDRESS = 256
+MAX_CONNECTIONS_PER_ADDRESS = 256  # a typo must not use up the descriptors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,8 +102,8 @@ class Policy(Stated):
     size_limits: Mapping[str, SizeLimits] = field(default_factory=dict, hash=False)
 
     def __post_init__(self, _stated: object) -> None:
-        least = dict(connection_lifetime=0.001, idle_timeout=0.001, dns_refresh=0.01, outage_wait=0)  # noqa: C408
-        for name in (*least, "connect_timeout"):
+        least = {"dns_refresh": 0.01, "outage_wait": 0}
+        for name in ("connection_lifetime", "idle_timeout", "connect_timeout", *least):
             if (value := getattr(self, name)) is not None:
                 vars(self)[name] = checks.duration(f"Policy.{name}", value, least=least.get(name, 0.001))
         self._check_counts()

@@ -27,7 +27,7 @@ from grpc_steady._policy.policy import (
 BALANCERS: dict[str, Balance] = {"pick_first": "first", "round_robin": "round_robin"}
 RING_HASH = "ring_hash_experimental"
 
-STANDARD_MAX_ATTEMPTS = 5
+STANDARD_MAX_ATTEMPTS = 5  # gRFC A6
 SIZES = {"maxRequestMessageBytes": "request", "maxResponseMessageBytes": "response"}
 TOP_LEVEL_KEYS = (
     "methodConfig",
@@ -57,11 +57,9 @@ def read(own: dict[str, Any], config: str | bytes | Mapping[str, Any]) -> Policy
         top = Fields("", load(config), *TOP_LEVEL_KEYS)
         fields = dict(_channel_settings(top))
         methods, sizes = _method_configs(top) if "methodConfig" in top else ({}, {})
-        if "affinity" in fields:
-            methods["*"] = methods.get("*", {}) | {"affinity": fields.pop("affinity")}
-        if any(limits != SizeLimits() for limits in sizes.values()):
-            fields["size_limits"] = sizes
-        patterns: Mapping[str, Method] = {pattern: Method(**given) for pattern, given in methods.items()}
+        for_all = {"affinity": fields.pop("affinity")} if "affinity" in fields else {}
+        fields |= policy_fields(methods, sizes, for_all)
+        patterns = fields.pop("methods", {})
         if isinstance(own.get("retry_budget"), Budget):
             patterns = under_budget(Policy(methods=patterns)).methods
         patterns = dict(patterns)
@@ -151,17 +149,24 @@ def _method_configs(top: Fields) -> tuple[dict[str, dict[str, Any]], dict[str, S
             if pattern in stated:
                 raise ValueError(f"{path}.name repeats {pattern!r}")
             stated[pattern], sizes[pattern] = settings, SizeLimits(**limits)
-    return one_entry_each(stated), sizes
+    return stated, sizes
 
 
-def one_entry_each(stated: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+def policy_fields(
+    stated: dict[str, dict[str, Any]], sizes: dict[str, SizeLimits], for_all: dict[str, Any]
+) -> dict[str, Any]:
     """Only one entry applies to a method, whereas patterns merge: undo what a wider entry would pass on."""
     defaults = DEFAULTS.given()
-    methods = {}
+    methods = {"*": for_all} if for_all else {}
     for pattern, settings in stated.items():
         wider = stated.get("*", {}) | stated.get(pattern.partition("/")[0] + "/*", {})
-        methods[pattern] = {name: defaults[name] for name in wider} | settings
-    return methods
+        methods[pattern] = {name: defaults[name] for name in wider} | settings | methods.get(pattern, {})
+    fields: dict[str, Any] = {}
+    if methods:
+        fields["methods"] = {pattern: Method(**given) for pattern, given in methods.items()}
+    if any(limits != SizeLimits() for limits in sizes.values()):
+        fields["size_limits"] = sizes
+    return fields
 
 
 def _patterns(entry: Fields) -> Iterator[str]:

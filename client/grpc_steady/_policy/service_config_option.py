@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from grpc_steady._policy import checks, service_config
 from grpc_steady._policy.json_fields import MAX_CONFIG_SIZE, Fields, load
-from grpc_steady._policy.method import MAX_MULTIPLIER, MIN_MULTIPLIER, Method, Retry
+from grpc_steady._policy.method import MAX_MULTIPLIER, MIN_MULTIPLIER, Retry
 from grpc_steady._policy.policy import MAX_CONNECTIONS_PER_ADDRESS, Policy, SizeLimits, Throttle
 from grpc_steady._policy.service_config import BALANCERS, ENTRY_KEYS, RETRY_KEYS, RING_HASH, SIZES
 from grpc_steady._support import plain_grpcio
@@ -49,18 +49,10 @@ class ServiceConfigOption:
         self._read_scaling(connection_cap)
         if retries and "retryThrottling" in self._top:
             self._read_throttle()
-        entries, sizes = self._entries(retries)
-        methods = service_config.one_entry_each(entries)
         for_all: dict[str, Any] = {} if retries else {"retry": None}
         if self._affinity:
             for_all["affinity"] = self._affinity
-        if for_all:
-            methods["*"] = methods.get("*", {}) | for_all
-        if methods:
-            self._fields["methods"] = {pattern: Method(**fields) for pattern, fields in methods.items()}
-        if any(limits != SizeLimits() for limits in sizes.values()):
-            self._fields["size_limits"] = sizes
-        return Policy(**self._fields)
+        return Policy(**self._fields, **service_config.policy_fields(*self._entries(retries), for_all))
 
     def _ignore(self, path: str, why: str) -> None:
         self._note(f"{path:.200} in the service config is ignored: {why}")

@@ -10,6 +10,7 @@ from grpc_steady._support.fork_gate import fork_gate
 def in_background[T](work: Callable[[], T]) -> Future[T]:
     """An executor's thread would hold up the process's exit for as long as the look-up hangs."""
     future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
 
     def run() -> None:
         with fork_gate.working():

@@ -5,7 +5,8 @@ from grpc_steady._resolver import custom, proxy
 from grpc_steady._resolver.address import literal_target, split_host_port
 from grpc_steady._resolver.endpoint import Endpoint
 from grpc_steady._resolver.resolver import Fixed, Resolver
-from grpc_steady._resolver.target import Target, parse_target
+from grpc_steady._resolver.target import parse_target
+from grpc_steady._resolver.uri import Target
 from grpc_steady._support.log import logger
 
 

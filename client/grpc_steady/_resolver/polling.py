@@ -68,8 +68,8 @@ class Polling(Resolver):
             if self._timer is not None:
                 worker.timers.cancel(self._timer)
                 self._timer = None
-            if refreshes := self.refreshes():
-                wake = min(self._act(now(), min(refreshes)), self._repeat_at, self._give_up_at)
+            if (refresh := self.refresh) is not None:
+                wake = min(self._act(now(), refresh), self._repeat_at, self._give_up_at)
                 if wake < math.inf:
                     self._timer = worker.timers.call_later(wake - now(), self._advance)
 

@@ -1,14 +1,13 @@
 """Single blocking queries for a host: in the hosts file, by the operating system, and at a DNS server."""
 
 import socket
-from pathlib import Path
 from typing import NamedTuple
 
 from grpc_steady._resolver.address import family, is_ip, join_host_port
 from grpc_steady._resolver.resolver import LookupFailed
 from grpc_steady._resolver.uri import Nameserver
 
-HOSTS_FILE = Path("/etc/hosts")
+HOSTS_FILE = "/etc/hosts"
 _LOOPBACK = ("::1", "127.0.0.1")
 
 
@@ -24,7 +23,8 @@ def is_localhost(host: str) -> bool:
 def from_hosts_file(host: str, port: int) -> Answer:
     """As in grpcio, localhost and the names under it always have both families (RFC 6761)."""
     try:
-        lines = HOSTS_FILE.read_text(encoding="utf-8-sig", errors="replace").lower().splitlines()
+        with open(HOSTS_FILE, encoding="utf-8-sig", errors="replace") as file:
+            lines = file.read().lower().splitlines()
     except OSError:
         lines = []
     name = host.lower().removesuffix(".")

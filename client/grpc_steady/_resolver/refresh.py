@@ -1,4 +1,4 @@
-"""When a name is looked up, and which of its addresses are used.
+"""When a name is looked up.
 
 - While a channel is in use: every `dns_refresh`, less up to a fifth, so that clients spread out.
 - A shorter TTL shortens that, to no less than a second.
@@ -8,11 +8,11 @@
 import math
 from random import Random
 
-EARLY_BURST = 5
-EARLY_INTERVAL = 1.0
-_FIRST_EARLY_GAP = 0.02
-_SHORTEST_TTL = 1.0
-_JITTER = 0.2
+EARLY_BURST = 5  # enough to catch a record that changes just after its server stops
+EARLY_INTERVAL = 1.0  # a fleet in an outage must not flood its DNS server
+_FIRST_EARLY_GAP = 0.02  # connections that are lost together cost one look-up
+_SHORTEST_TTL = 1.0  # a TTL of 0 is common, and must not mean a busy loop
+_JITTER = 0.2  # clients that start together drift apart within a few look-ups
 
 
 class RefreshSchedule:

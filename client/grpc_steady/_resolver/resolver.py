@@ -87,10 +87,13 @@ class Resolver:
     def listeners_changed(self) -> None:
         """Has the lock."""
 
-    def refreshes(self) -> list[float]:
-        """One for each listener. Needs the lock."""
+    @property
+    def refresh(self) -> float | None:
+        """The shortest that a listener wants, or None if nobody listens. Needs the lock."""
+        return min(self._listeners.values(), default=None)
+
+    def forget_collected(self) -> None:
         self._listeners = {weak: refresh for weak, refresh in self._listeners.items() if weak()}
-        return list(self._listeners.values())
 
     @property
     def endpoints(self) -> tuple[Endpoint, ...]:
@@ -104,6 +107,7 @@ class Resolver:
     def publish(self, resolution: Resolution) -> None:
         with self.lock:
             self.latest = resolution
+            self.forget_collected()
             for weak in list(self._listeners):
                 if listener := weak():
                     listener(resolution)

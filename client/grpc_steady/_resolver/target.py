@@ -4,12 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 
-from grpc_steady._resolver.address import join_host_port, literal_target, split_host_port
 from grpc_steady._resolver.schemes import dns, grpcio, literal
 from grpc_steady._resolver.uri import Target, Uri
 from grpc_steady._support.text import printable
-
-__all__ = ["Target", "join_host_port", "literal_target", "parse_target", "split_host_port"]
 
 
 def _on_use(module: str) -> Callable[[Uri], Target]:

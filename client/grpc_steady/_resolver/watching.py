@@ -80,9 +80,9 @@ class Watching(Resolver):
             super().greet(listener)
 
     def listeners_changed(self) -> None:
-        if self.refreshes() and self._stop is None:
+        if self.refresh is not None and self._stop is None:
             self._begin()
-        elif not self.refreshes() and self._stop is not None:
+        elif self.refresh is None and self._stop is not None:
             self._stop.set()
             self._be_patient()
             run, self._run, self._stop = self._run, None, None
@@ -97,12 +97,16 @@ class Watching(Resolver):
         try:
             _start_thread(lambda: self._keep_running(stop))
         except RuntimeError as error:
-            self._impatience = None
             self.publish(Resolution(self.endpoints, f"the watch could not start: {error}"))
+            worker.timers.call_later(LONGEST_PAUSE, self._try_again)
             return
         self._stop = stop
         patience = WAIT_FOR_FRESH if self.endpoints else FIRST_ANSWER_WITHIN
         self._impatience = worker.timers.call_later(patience, lambda: self._stop_waiting(stop, patience))
+
+    def _try_again(self) -> None:
+        with self.lock:
+            self.listeners_changed()
 
     def _stop_waiting(self, stop: threading.Event, waited: float) -> None:
         with self.lock:
@@ -144,7 +148,8 @@ class Watching(Resolver):
             if last is None or (last.endpoints, last.error) != (resolution.endpoints, resolution.error):
                 self._be_patient()
                 self.publish(resolution)
-            self.listeners_changed()  # the last one may have been collected
+            self.forget_collected()
+            self.listeners_changed()
 
 
 def _start_thread(work: Callable[[], None]) -> None:

@@ -31,9 +31,11 @@ class _GrpcFinder:
             spec = find_spec(name)
         finally:
             self.searching = False
+        if spec is None or spec.loader is None:
+            return spec
         if find_spec("grpc_steady") is None:
             _say_missing("is not installed")
-        elif spec is not None and spec.loader is not None:
+        else:
             spec.loader = _GrpcLoader(spec.loader)  # type: ignore[assignment]
         return spec
 

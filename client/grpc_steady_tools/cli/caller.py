@@ -69,7 +69,7 @@ class Caller:
                 await self._call(channel, self.tally.started)
                 due = max(due + schedule.interval, time.monotonic())
                 if due < until:
-                    with contextlib.suppress(asyncio.TimeoutError):
+                    with contextlib.suppress(TimeoutError):
                         await asyncio.wait_for(out_of_calls.wait(), due - time.monotonic())
 
         callers = [asyncio.create_task(keep_calling()) for _ in range(schedule.concurrency)]

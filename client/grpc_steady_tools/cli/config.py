@@ -6,7 +6,7 @@ from typing import Any
 
 from grpc_steady._policy import config_file
 from grpc_steady._policy.config_file import Config, Section
-from grpc_steady._policy.method import DEFAULTS, Method, check_pattern
+from grpc_steady._policy.method import DEFAULTS, Method, check_pattern, given_for
 from grpc_steady._policy.patterns import matching
 from grpc_steady._policy.policy import Policy
 from grpc_steady._policy.toml_values import kinds_of, quoted, written
@@ -79,7 +79,7 @@ def _in_force(config: Config, target: str, method: str | None) -> Iterator[str]:
 
 def _method_lines(sections: list[Section], policy: Policy, method: str) -> Iterator[str]:
     matches = matching(policy.methods, method)
-    values = DEFAULTS.given() | {name: value for _, one in matches for name, value in one.given().items()}
+    values = DEFAULTS.given() | given_for(policy.methods, method)
     for name, value in values.items():
         source = _last(_sources(sections, [pattern for pattern, _ in matches], name))
         if name == "idempotent" and value is None:

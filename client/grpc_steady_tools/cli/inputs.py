@@ -10,7 +10,9 @@ import sys
 from pathlib import Path
 
 from grpc_steady._policy.policy import Policy
-from grpc_steady._resolver.target import Target, parse_target, split_host_port
+from grpc_steady._resolver.address import split_host_port
+from grpc_steady._resolver.target import parse_target
+from grpc_steady._resolver.uri import Target
 from grpc_steady_tools.cli.exits import CommandError
 from grpc_steady_tools.probe.access import Access
 

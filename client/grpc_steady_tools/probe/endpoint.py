@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import grpc
 
-from grpc_steady._resolver.target import literal_target, split_host_port
+from grpc_steady._resolver.address import literal_target, split_host_port
 from grpc_steady_tools.probe.access import Access
 
 UNIX = "unix:"

@@ -4,12 +4,14 @@ import asyncio
 import concurrent.futures
 import contextlib
 import math
-import threading
 
 from grpc_steady._explain import Cause, cause_of_lookup_failure
-from grpc_steady._resolver.lookups import Answer, LookupFailed, ask_nameserver, ask_system
-from grpc_steady._resolver.resolver import Resolution, Resolver, no_answer
-from grpc_steady._resolver.target import Target, join_host_port
+from grpc_steady._resolver.address import join_host_port
+from grpc_steady._resolver.background import in_background
+from grpc_steady._resolver.host import Host
+from grpc_steady._resolver.queries import Answer, is_localhost
+from grpc_steady._resolver.resolver import LookupFailed, Resolution, Resolver, no_answer
+from grpc_steady._resolver.uri import Target
 from grpc_steady_tools.probe.findings import ProbeError
 
 _TTL_TIMEOUT = 1.0  # the system has just asked, so the answer is cached or will not come
@@ -20,13 +22,14 @@ async def find_addresses(target: Target, timeout: float) -> Answer:
         return await _FirstAnswer().of(target.resolver(), timeout)
     if target.addresses or target.host is None:
         return Answer(target.addresses or (target.text,))
+    look_up = in_background(Host(target.host, target.port, target.nameserver).addresses)
     try:
-        answer = await asyncio.wait_for(asyncio.wrap_future(_look_up(target, target.host)), timeout)
+        answer = await asyncio.wait_for(asyncio.wrap_future(look_up), timeout)
     except TimeoutError:
         raise ProbeError(Cause.DNS_FAILED, f"no answer for {target.host}") from None
     except LookupFailed as error:
         raise ProbeError(cause_of_lookup_failure(str(error)), str(error)) from None
-    if answer.ttl is None and not f".{target.host}".lower().rstrip(".").endswith(".localhost"):
+    if answer.ttl is None and not is_localhost(target.host):
         return answer._replace(ttl=await _ttl(target.host, target.port, answer.addresses))
     return answer
 
@@ -53,24 +56,6 @@ class _FirstAnswer:
     def _take(self, resolution: Resolution) -> None:
         with contextlib.suppress(concurrent.futures.InvalidStateError):
             self._resolution.set_result(resolution)
-
-
-def _look_up(target: Target, host: str) -> concurrent.futures.Future[Answer]:
-    """Use a daemon thread: one of an executor's would hold up the exit for as long as the look-up hangs."""
-    answer: concurrent.futures.Future[Answer] = concurrent.futures.Future()
-    answer.set_running_or_notify_cancel()
-
-    def ask() -> None:
-        try:
-            if target.nameserver:
-                answer.set_result(ask_nameserver(target.nameserver, host, target.port))
-            else:
-                answer.set_result(ask_system(host, target.port))
-        except LookupFailed as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=ask, daemon=True).start()
-    return answer
 
 
 async def _ttl(host: str, port: int, addresses: tuple[str, ...]) -> float | None:

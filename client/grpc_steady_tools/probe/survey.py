@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from grpc_steady._explain import Cause
-from grpc_steady._resolver.target import Target
+from grpc_steady._resolver.uri import Target
 from grpc_steady._support.durations import format_duration
 from grpc_steady_tools.probe.access import Access
 from grpc_steady_tools.probe.certificates import read_certificate

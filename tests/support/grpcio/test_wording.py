@@ -6,7 +6,7 @@ from grpc import ChannelConnectivity, StatusCode
 
 from grpc_slow.testing import wait_for
 from grpc_steady import Keepalive, Policy
-from grpc_steady._resolver.target import literal_target
+from grpc_steady._resolver.address import literal_target
 from grpc_steady._support import grpcio_internals as internals
 from grpc_steady._support import wire
 from tests.conformance.peer import METHOD, PATIENCE, failing, hang

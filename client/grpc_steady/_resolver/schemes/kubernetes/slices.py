@@ -17,7 +17,7 @@ from grpc_steady._resolver.resolver import Change, LookupFailed, Resolution
 
 type Json = dict[str, Any]
 
-_PORTS_SHOWN = 8
+_PORTS_SHOWN = 8  # an error stays one readable line
 
 
 class Service(NamedTuple):
@@ -49,9 +49,8 @@ class Slices:
         self._hinted: dict[str, Endpoint] = {}
         self._lacking_hints: set[str] = set()
         self._shown, self._endpoints = self._hinted, tuple[Endpoint, ...]()
-        self._replaced: dict[
-            str, Endpoint | None
-        ] = {}  # what the last resolution had at each changed address
+        # What the last resolution had at each changed address.
+        self._replaced: dict[str, Endpoint | None] = {}
 
     def put(self, data: Json) -> None:
         name, new = data["metadata"]["name"], self._read(data)
