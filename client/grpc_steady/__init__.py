@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from grpc_steady import events
 from grpc_steady._call.deadlines import deadline
 from grpc_steady._channel.snapshot import ConnectionSnapshot, Snapshot
-from grpc_steady._explain import Cause, Explanation, explain
 from grpc_steady._install import install, uninstall
 from grpc_steady._policy.method import Hedge, Method, Retry
 from grpc_steady._policy.policy import Budget, Heartbeat, Keepalive, Policy, SizeLimits, Throttle
@@ -19,12 +18,15 @@ from grpc_steady._sync.shared import Channels
 
 if TYPE_CHECKING:
     from grpc_steady import aio
+    from grpc_steady._explain import Cause, Explanation, explain
 else:
 
     def __getattr__(name: str) -> object:
-        # A sync program does not pay for loading it.
+        # A program that does not use these does not pay for loading them.
         if name == "aio":
             return import_module("grpc_steady.aio")
+        if name in ("Cause", "Explanation", "explain"):
+            return getattr(import_module("grpc_steady._explain"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

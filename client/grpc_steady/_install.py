@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from grpc_steady._channel.assembly import Hook, Request, warn_once
+from grpc_steady._channel.assembly import Hook, Request
 from grpc_steady._policy.policy import Policy
 from grpc_steady._policy.targets import covers
 from grpc_steady._process import channels, switch
 from grpc_steady._support import diversion
+from grpc_steady._support.log import warn_once
 from grpc_steady._sync import factories
 
 _program_has_chosen = False

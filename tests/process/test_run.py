@@ -129,6 +129,13 @@ def test_a_python_without_grpcio_is_told_nothing(tmp_path):
     assert (done.stdout, done.stderr) == ("None\n", "")
 
 
+def test_checking_the_file_does_not_load_the_channel(tmp_path):
+    (tmp_path / "steady.toml").write_text('targets."*".zone = "a"')
+    imports = run("--config", tmp_path / "steady.toml", "true", PYTHONPROFILEIMPORTTIME="1").stderr
+    assert "grpc_steady._policy.config_file" in imports
+    assert "grpc_steady._channel" not in imports
+
+
 def test_a_broken_file_stops_the_start_unless_the_switch_is_off(tmp_path):
     (tmp_path / "steady.toml").write_text('targets."*".zone = 1')
     done = run("echo", "ran", GRPC_STEADY_CONFIG=str(tmp_path / "steady.toml"))

@@ -1,7 +1,6 @@
 """What a channel factory was given, and the core that is built from it."""
 
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 from typing import Any
 
 import grpc
@@ -15,8 +14,7 @@ from grpc_steady._policy.options import Settings
 from grpc_steady._policy.policy import Policy
 from grpc_steady._resolver.custom import CustomResolver
 from grpc_steady._resolver.destination import Destination
-from grpc_steady._support.log import logger
-from grpc_steady._support.text import printable
+from grpc_steady._support.log import warn_once
 from grpc_steady.events import Event
 
 ChannelOptions = Iterable[tuple[str, Any]]
@@ -78,9 +76,3 @@ def assemble(
     core = RequestedCore(destination, settings, dialer, Reporter(hook), new_runtime)
     core.request = request
     return core
-
-
-# Some libraries make a channel for each request.
-@lru_cache(maxsize=1024)
-def warn_once(subject: str, note: str) -> None:
-    logger.warning("%s: %s", printable(subject), printable(note))

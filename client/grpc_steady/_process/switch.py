@@ -2,7 +2,7 @@
 
 import os
 
-from grpc_steady._channel.assembly import warn_once
+from grpc_steady._support.log import warn_once
 
 _ON, _OFF = ("", "on", "1", "true", "yes"), ("off", "0", "false", "no")
 

@@ -2,6 +2,9 @@
 
 import logging
 from collections.abc import Callable
+from functools import lru_cache
+
+from grpc_steady._support.text import printable
 
 logger = logging.getLogger("grpc_steady")
 
@@ -12,3 +15,9 @@ def guarded(callback: Callable[..., object], *arguments: object) -> None:
         callback(*arguments)
     except Exception:
         logger.exception("the callback %r raised", callback)
+
+
+# Some libraries make a channel for each request.
+@lru_cache(maxsize=1024)
+def warn_once(subject: str, note: str) -> None:
+    logger.warning("%s: %s", printable(subject), printable(note))

@@ -67,12 +67,19 @@ def _python_path() -> list[str]:
 
 
 def _problem_with(config: str) -> str | None:
-    from grpc_steady._policy import config_file
+    from importlib.util import find_spec, module_from_spec
+
+    # The package's __init__ would load the whole channel, in a process that is about to be replaced.
+    if "grpc_steady" not in sys.modules and (package := find_spec("grpc_steady")):
+        sys.modules["grpc_steady"] = module_from_spec(package)
     from grpc_steady._process import switch
 
+    if switch.is_off():
+        return None
+    from grpc_steady._policy import config_file
+
     try:
-        if not switch.is_off():
-            config_file.parse(config, config_file.read_bytes(config))
+        config_file.parse(config, config_file.read_bytes(config))
     except ValueError as error:
         return str(error)
     return None
