@@ -7,7 +7,7 @@ import pytest
 from grpc import StatusCode
 
 from grpc_steady import Endpoint, Method, Policy, events
-from tests.simulation.test_steering import PLAIN, failed, queue_for_workers, warm
+from tests.simulation.test_steering import PLAIN, failed, p99, queue_for_workers, warm
 from tests.simulation.world import World
 
 
@@ -88,7 +88,7 @@ def test_it_is_back_at_once_when_the_other_cannot_cope():
 
 @pytest.mark.parametrize("distance", [0.02, 0.06, 0.2])
 def test_a_near_backend_with_few_workers_is_not_swamped(distance):
-    def p99(policy):
+    def tail(policy):
         world = World(policy)
         queue_for_workers(world, 1, lambda: 0.015)
         queued = world.delay
@@ -102,7 +102,7 @@ def test_a_near_backend_with_few_workers_is_not_swamped(distance):
         world.run(30)
         return sorted(call.ended - call.started for call in calls)[-30]
 
-    assert p99(PLAIN) < 1.1 * p99(replace(PLAIN, balance="round_robin"))
+    assert tail(PLAIN) < 1.1 * tail(replace(PLAIN, balance="round_robin"))
 
 
 @pytest.mark.parametrize("balance", ["fastest", "round_robin"])
@@ -219,7 +219,8 @@ def test_an_overloaded_zone_spills_what_it_cannot_take():
     shares = world.shares(lambda: world.load(300, 6000, ("Write",)))
     world.run(1)
     assert not failed(world.calls)
-    assert sum(shares[:2]) > 0.6
+    assert sum(shares[:2]) > 0.55  # two thirds would leave its workers no idle moment
+    assert p99(world.calls) < 2.5 * 0.02
 
 
 def test_a_subset_holds_both_near_and_far_backends():

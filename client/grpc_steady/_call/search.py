@@ -8,11 +8,12 @@
    for a while later calls ask to be refused only by a longer line. So extra traffic shrinks as load grows.
 4. A server without `Admission` never refuses, and would drown in what the others send on. So it gets no such
    call once it has answered without a greeting, and never a header or a place.
+5. Servers in the channel's zone come first, but half of the places are taken in other zones.
 """
 
 import math
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Protocol
@@ -140,8 +141,8 @@ class Fleet:
 class Search[C: Peer]:
     """One call's way to a worker. It ends, because every step but the last uses up a try or the places."""
 
-    def __init__(self, fleet: Fleet, large: bool) -> None:
-        self._fleet, self._large = fleet, large
+    def __init__(self, fleet: Fleet, large: bool, is_far: Callable[[C], bool] = lambda _: False) -> None:
+        self._fleet, self._large, self._is_far = fleet, large, is_far
         self._refusals: dict[C, Full] = {}
         self._tries = 0
         self.took_places = False
@@ -156,7 +157,7 @@ class Search[C: Peer]:
         full = sorted((each for each in refusals if each in choices), key=lambda each: refusals[each].wait)
         servers = {refusal.server for refusal in refusals.values()}
         others = [each for each in fleet.shuffled(choices) if _is_elsewhere(each, servers)]
-        others.sort(key=lambda each: each.open_calls)
+        others.sort(key=lambda each: (self._is_far(each), each.open_calls))
         if not full:
             return _send((others or choices)[0], STAY)
         best = refusals[full[0]]
@@ -167,7 +168,7 @@ class Search[C: Peer]:
                 return _send(others[0], fleet.patience(now))
             fleet.found_long_lines(best.wait, now)
         elif fleet.places_pay(now):
-            places = fleet.places([*others, *full])
+            places = fleet.places(self._mixed([*others, *full]))
             unheard = [each for each in others if each.admitter is None]
             if others and self._tries < _TRIES and not (self._large and places):
                 return _send(others[0], fleet.patience(now))
@@ -178,6 +179,10 @@ class Search[C: Peer]:
         elif others and self._tries < _TRIES and not self._large:
             return _send(others[0], best.wait + fleet.round_trip)
         return Send(full[0], STAY)
+
+    def _mixed(self, connections: Sequence[C]) -> list[C]:
+        near = [each for each in connections if not self._is_far(each)]
+        return [*near[: _PLACES // 2], *filter(self._is_far, connections), *near[_PLACES // 2 :]]
 
 
 def _is_elsewhere(connection: Peer, full_servers: Collection[str]) -> bool:

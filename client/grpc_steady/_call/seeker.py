@@ -40,7 +40,7 @@ class Seeker:
     def __init__(self, core: Dispatcher, route: Route, size: int, key: bytes | None, deadline: float) -> None:
         self._core, self._route, self._key, self._deadline = core, route, key, deadline
         self._large = size > LARGE_REQUEST
-        self._search: Search[Connection] = Search(core.fleet, self._large)
+        self._search: Search[Connection] = Search(core.fleet, self._large, partial(_is_far, core))
         self._places: list[_Place] = []
         self._redeeming: _Place | None = None
         self._unopened = False
@@ -54,7 +54,10 @@ class Seeker:
         """Keep the first attempt, which has been counted on `picked`, or take places in its stead."""
         if self._route.streams_requests:
             return picked
-        step = self._core.fleet.first_step(picked, self._choices(picked), self._large, now)
+        choices = self._choices(picked)
+        if self._large:  # it takes its places before any server has refused it
+            choices = [each for each in choices if _is_far(self._core, each) == _is_far(self._core, picked)]
+        step = self._core.fleet.first_step(picked, choices, self._large, now)
         if isinstance(step, Send):
             self._headers = _headers(step.patience)
             return picked
@@ -110,6 +113,16 @@ class Seeker:
 
     def leave_places(self) -> None:
         """Give up those that are of no more use. The one whose ticket is under way keeps its worker."""
+        if self._places:  # soon, so that the call for which a worker idles leaves first
+            self._core.runtime.call_soon(self._cancel_unwanted)
+
+    def end(self) -> None:
+        with self._core.lock:
+            self._redeeming, self.waits_until = None, -math.inf
+        if self._places:
+            self._cancel_unwanted()
+
+    def _cancel_unwanted(self) -> None:
         with self._core.lock:
             unwanted = [place for place in self._places if not self._is_wanted(place)]
             self._places = [place for place in self._places if place not in unwanted]
@@ -117,11 +130,6 @@ class Seeker:
         for place in unwanted:
             if place.cancel is not None:
                 place.cancel()
-
-    def end(self) -> None:
-        with self._core.lock:
-            self._redeeming, self.waits_until = None, -math.inf
-        self.leave_places()
 
     def _is_wanted(self, place: _Place) -> bool:
         return place is self._redeeming or self.waits_until > -math.inf
@@ -155,6 +163,11 @@ class Seeker:
 def is_final(headers: Metadata) -> bool:
     """Whether an attempt with these headers had nowhere else to go."""
     return headers == _headers(STAY) or any(name == wire.TICKET_HEADER for name, _ in headers)
+
+
+def _is_far(core: Dispatcher, connection: Connection) -> bool:
+    zone = core.settings.policy.zone
+    return zone is not None and connection.subchannel.endpoint.zone != zone
 
 
 def _headers(patience: float | None) -> Metadata:
