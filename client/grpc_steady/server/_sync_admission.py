@@ -22,7 +22,8 @@ from grpc_steady.server.events import Event, Load
 
 
 class _Thread(threading.local):
-    has_turn = False
+    started: float | None = None
+    """When its job got a worker, until it gives that back."""
 
 
 _this_thread = _Thread()
@@ -68,8 +69,11 @@ class Admission(grpc.ServerInterceptor):
         desk, behaviour = self._desk, behaviour_of(handler)
 
         def run(request: object, context: grpc.ServicerContext, *callback: object) -> object:
-            if _this_thread.has_turn:
+            if (started := _this_thread.started) is not None:
                 result = behaviour(request, context, *callback)
+                if not handler.response_streaming:  # the next call can be fetched while this is answered
+                    _this_thread.started = None
+                    desk.finish(method, started)
             elif handler.response_streaming and not callback:
                 result = stream_in_turn(request, context)
             else:
@@ -124,12 +128,13 @@ class _Door(ThreadPoolExecutor):
             return None
 
     def _work(self, run: Callable[..., Any], job: tuple[Any, ...]) -> None:
-        started, _this_thread.has_turn = monotonic(), True
+        _this_thread.started = started = monotonic()
         try:
             run(*job)
         finally:
-            _this_thread.has_turn = False
-            self._desk.finish(self._method, started)
+            if _this_thread.started is not None:
+                _this_thread.started = None
+                self._desk.finish(self._method, started)
 
 
 @functools.cache
