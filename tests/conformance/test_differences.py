@@ -1,4 +1,4 @@
-"""The rows of docs/differences.md, in its order. Most tests show what grpcio does as well."""
+"""The rows of docs/differences.md. Most tests show what grpcio does as well."""
 
 import asyncio
 import threading
@@ -11,10 +11,10 @@ from grpc import StatusCode
 import grpc_steady
 from grpc_slow.testing import async_wait_for, wait_for
 from grpc_slow.v1 import slow_pb2, slow_pb2_grpc
-from grpc_steady import Policy
+from grpc_steady import Keepalive, Policy
 from grpc_steady._support import wire
 from tests.conformance.clients import only
-from tests.conformance.configs import RETRY, for_all_methods
+from tests.conformance.configs import RETRY, config, for_all_methods
 from tests.conformance.interceptors import aio_interceptor, aio_interceptors
 from tests.conformance.peer import A_WHILE, METHOD, PATIENCE, echo, failing, hang, join
 from tests.conformance.styles import KINDS, argument_for, responses_of, start
@@ -65,14 +65,21 @@ def test_the_channels_own_errors_have_their_own_text(ours, clients, refusing):
 
 
 @on_both
-def test_a_hedging_policy_is_carried_out(ours, clients, peer):
-    peer.behaviour = hang
-    options = [for_all_methods(hedgingPolicy={"maxAttempts": 2, "hedgingDelay": "0.02s"})]
-    call = future(clients.sync(peer.address, options=options))
-    peer.wait_for_calls(2 if ours else 1)
-    time.sleep(A_WHILE)
-    assert len(peer.calls) == (2 if ours else 1)
-    call.cancel()
+def test_a_call_on_a_dead_server_ends(ours, clients, peer, kit):
+    assert Keepalive().timeout == 20
+    relay, peer.behaviour = kit.relay(peer.address), hang
+    settings = {"policy": Policy(keepalive=Keepalive(timeout=0.3))} if ours else {}
+    # grpcio's bandwidth probe is a ping, and could end the connection first.
+    channel = clients.sync(relay.address, options=[("grpc.http2.bdp_probe", 0)], **settings)
+    grpc.channel_ready_future(channel).result(PATIENCE)
+    relay.black_hole()
+    call = future(channel)
+    if ours:
+        assert "stopped answering" in call.exception(PATIENCE).details()
+    else:
+        with pytest.raises(grpc.FutureTimeoutError):
+            call.result(1)
+        call.cancel()
 
 
 @on_both
@@ -160,6 +167,36 @@ def test_a_quiet_connection_draws_a_spare_dial_and_no_call(ours, clients, peer, 
     wait_for(lambda: len(peer.calls) == 2 and relay.connections >= 1 + ours)
     assert not peer.unknown_methods
     assert call.cancel()
+
+
+# Service configs.
+
+
+@on_both
+def test_a_hedging_policy_is_carried_out(ours, clients, peer):
+    peer.behaviour = hang
+    options = [for_all_methods(hedgingPolicy={"maxAttempts": 2, "hedgingDelay": "0.02s"})]
+    call = future(clients.sync(peer.address, options=options))
+    peer.wait_for_calls(2 if ours else 1)
+    time.sleep(A_WHILE)
+    assert len(peer.calls) == (2 if ours else 1)
+    call.cancel()
+
+
+@on_both
+def test_a_balancer_that_only_grpcio_has_gives_way_with_a_warning(ours, clients, peer, caplog):
+    options = [config(loadBalancingConfig=[{"weighted_round_robin": {}}])]
+    channel = clients.sync(peer.address, options=options)
+    assert future(channel).result() == b"x"
+    assert ("weighted_round_robin" in caplog.text) == ours
+    if ours:
+        assert channel.snapshot().policy.balance == Policy().balance
+
+
+@on_both
+def test_servers_see_a_configs_timeout_as_the_deadline(ours, clients, peer):
+    future(clients.sync(peer.address, options=[for_all_methods(timeout="100s")])).result()
+    assert (peer.calls[0].time_remaining < 102) == ours
 
 
 # Mistakes.
