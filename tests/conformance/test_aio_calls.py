@@ -145,7 +145,7 @@ async def test_giving_up_on_the_status_does_not_cancel(channel, peer, gate):
     await async_wait_for(lambda: len(peer.calls) == len(calls))
     for call in calls:
         for accessor in (call.code, call.initial_metadata):
-            with pytest.raises(asyncio.TimeoutError):
+            with pytest.raises(TimeoutError):
                 await asyncio.wait_for(accessor(), 0.001)
     gate.set()
     assert [await responses_of(call) for call in calls] == [[b"x"]] * len(calls)
@@ -301,7 +301,7 @@ async def test_wait_for_connection_waits_for_one_and_reports_a_failure(clients, 
     hanging, refused = await clients.aio(silent), await clients.aio(refusing)
     for kind in KINDS:
         request = None if kind.startswith("stream") else b""
-        with pytest.raises(asyncio.TimeoutError):
+        with pytest.raises(TimeoutError):
             await asyncio.wait_for(start(hanging, kind, request, METHOD).wait_for_connection(), 0.005)
         call = start(refused, kind, request, METHOD, wait_for_ready=False)
         assert await call.code() is StatusCode.UNAVAILABLE

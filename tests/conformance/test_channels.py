@@ -128,7 +128,7 @@ def test_a_subscriber_may_raise_or_make_calls(channel):
 async def test_the_state_of_an_aio_channel(clients, peer, refusing, silent):
     for address, end in (silent, State.CONNECTING), (refusing, State.TRANSIENT_FAILURE), (peer.address, None):
         channel = await clients.aio(address)
-        with pytest.raises(asyncio.TimeoutError):
+        with pytest.raises(TimeoutError):
             await asyncio.wait_for(channel.wait_for_state_change(State.IDLE), 0.005)
         assert channel.get_state(try_to_connect=True) is State.IDLE
         while (state := channel.get_state()) is not (end or State.READY):

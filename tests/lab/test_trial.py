@@ -68,7 +68,7 @@ def test_idle_streams_leave_a_servers_workers_free(kit, loop):
 
 
 @pytest.mark.parametrize("name", [names.TUNED, names.ENVOY, names.ENVOY_FITTED])
-def test_a_tuned_peer_rescues_reads_and_never_repeats_writes(name, kit, loop):
+def test_a_tuned_peer_saves_reads_and_never_repeats_writes(name, kit, loop):
     """A setting that a peer ignored would make it look worse than it is."""
     clients = {
         client.name: client for client in rivals(Workload(latency=0.1), shutil.which("envoy"), HEDGED_READS)

@@ -43,8 +43,8 @@ class ApiServer(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.01,)).start()
 
     def finish_request(self, request, address):
-        with contextlib.suppress(OSError), self.tls.wrap_socket(request, server_side=True) as link:
-            super().finish_request(link, address)
+        with contextlib.suppress(OSError), self.tls.wrap_socket(request, server_side=True) as secured:
+            super().finish_request(secured, address)
 
     def put(self, data, kind="MODIFIED"):
         with self.lock:

@@ -64,7 +64,7 @@ def test_queued_writes_whose_picks_fail_in_a_long_burst_all_move_on_but_a_stragg
     assert straggler.code is StatusCode.UNAVAILABLE
 
 
-def test_a_write_does_not_follow_a_call_that_heard_of_the_break_before_the_link_did():
+def test_a_write_does_not_follow_a_call_that_heard_of_the_break_before_the_channel_did():
     world, channel = connected(PLAIN)
     world.call("Write").current.raw.end(CUT)
     world.run(0)

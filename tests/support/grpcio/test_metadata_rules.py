@@ -1,4 +1,4 @@
-"""engine/request.py refuses just the metadata that grpcio refuses, and in the same way."""
+"""_call/request.py refuses just the metadata that grpcio refuses, and in the same way."""
 
 import pytest
 
