@@ -11,14 +11,18 @@ from grpc_steady.events import AttemptKind
 
 
 class Attempt:
-    raw: Any = None
+    __slots__ = ("code", "connection", "ended", "headers", "kind", "number", "raw", "started", "timer")
+
+    raw: Any
     """The plain grpcio call, once it has been made."""
-    code: StatusCode | None = None
+    code: StatusCode | None
     """Set when it ends, or is given up."""
-    ended = 0.0
-    headers: Metadata = ()
+    ended: float
+    headers: Metadata
     """What it says to a server with `Admission`."""
-    timer: Timer | None = None
+    timer: Timer | None
 
     def __init__(self, connection: Connection, started: float, number: int, kind: AttemptKind) -> None:
         self.connection, self.started, self.number, self.kind = connection, started, number, kind
+        self.raw = self.code = self.timer = None
+        self.headers = ()

@@ -3,8 +3,6 @@
 It is driven by callbacks: an attempt ends, a timer fires, the pool changes, the caller cancels. At any moment
 it has attempts under way, or it owes one (while it backs off or waits for a connection), or it is settled.
 A driver supplies `_open`, `_failure_of` and `_has_headers`, and waits with `watch`.
-
-Methods that return a step need the lock, and the step is taken outside it.
 """
 
 import math
@@ -16,23 +14,20 @@ import grpc
 from grpc import StatusCode
 
 from grpc_steady._balancer.connection import Connection, Phase, Silence
+from grpc_steady._call import statuses
 from grpc_steady._call.attempt import Attempt
 from grpc_steady._call.call_events import CallEvents
 from grpc_steady._call.diagnosis import diagnose
 from grpc_steady._call.dispatcher import Admitted, Dispatcher
 from grpc_steady._call.gate import Gate
+from grpc_steady._call.outcome import Outcome, Step
 from grpc_steady._call.plan import Again, CallPlan, Failure, first_hedge_delay
 from grpc_steady._call.request import Binding, Metadata
-from grpc_steady._call.runtime import Timer
 from grpc_steady._call.search import greeted
 from grpc_steady._call.seeker import Answered, Seeker, is_final
 from grpc_steady._support import wire
-from grpc_steady._support.durations import format_duration
-from grpc_steady._support.log import guarded, logger
-from grpc_steady._support.status import CANCELLED, CHANNEL_CLOSED, EXPIRED, Pairs, Status, own_status
+from grpc_steady._support.status import CHANNEL_CLOSED, EXPIRED, Pairs, Status, own_status
 from grpc_steady.events import AttemptKind
-
-type Step = Callable[[], None]
 
 _OK, _FULL, _NEVER = StatusCode.OK, StatusCode.RESOURCE_EXHAUSTED, math.inf
 _HEDGE_AGAIN_IN = 0.1  # when there was nowhere to send it
@@ -41,33 +36,18 @@ _TRIED_KEPT = 16  # enough to steer retries, and a long stream must not hold on 
 _HEADER_OVERHEAD, _OWN_HEADERS = 32, 512
 
 
-class Call:
-    # Defaults stand here, and not in __init__, because a healthy call changes few of them.
-    settled = False
-    """The outcome is decided."""
-    done = False
-    """It has also been reported, so the caller may see it."""
-    failure: Status | None = None
-    """The outcome, if it is of our making."""
-    cancelled = False
-    current: Attempt | None = None
+class Call(Outcome):
+    __slots__ = (
+        "_first", "_key", "_last_status", "_limit", "_metadata", "_not_run", "_plan", "_seeker", "_tried",
+        "_wait_for_ready", "binding", "compression", "credentials", "current", "payload",
+    )  # fmt: skip
+
+    current: Attempt | None
     """The attempt to read from and write to, or the one that gave the outcome."""
-    version = 0
-    """Counts the changes that a waiter could care about."""
-    attempts = 0
-    _not_run = 0
-    _entered_at: float | None = None
-    """When it passed the gate of `max_calls`."""
-    _owed: AttemptKind | None = None
-    _live: tuple[Attempt, ...] = ()
-    _tried: tuple[Connection, ...] = ()
-    _last_status: Status | None = None
-    _plan: CallPlan | None = None
-    _seeker: Seeker | None = None
-    _timer: Timer | None = None
-    _events: CallEvents | None = None
-    _watchers: tuple[Callable[[], object], ...] = ()
-    _done_callbacks: tuple[Callable[[], object], ...] = ()
+    _tried: tuple[Connection, ...]
+    _last_status: Status | None
+    _plan: CallPlan | None
+    _seeker: Seeker | None
 
     def __init__(
         self,
@@ -82,6 +62,11 @@ class Call:
         self.route, self.payload, self._metadata, self._key, self.started, self._limit, self._first = admitted
         self.deadline = self.started + self._limit
         self.credentials, self._wait_for_ready, self.compression = credentials, wait_for_ready, compression
+        self.settled = self.done = self.cancelled = False
+        self.version = self.attempts = self._not_run = 0
+        self.failure = self.current = self._entered_at = self._owed = self._last_status = None
+        self._plan = self._seeker = self._timer = self._events = None
+        self._live = self._tried = self._watchers = self._done_callbacks = ()
 
     # What a driver supplies.
 
@@ -106,13 +91,6 @@ class Call:
     def _has_headers(self, raw: Any) -> bool:
         """Whether response headers have come, even empty ones. Asked only if `route.headers_commit`."""
         raise NotImplementedError
-
-    def _cancel_raw(self, raw: Any) -> None:
-        raw.cancel()
-
-    def _take(self, step: Step) -> None:
-        """It may run the user's code."""
-        step()
 
     # What a driver calls.
 
@@ -148,49 +126,7 @@ class Call:
             self.cancel()  # the caller gets no handle to do it with
             raise
 
-    def watch(self, version: int, watcher: Callable[[], object]) -> bool:
-        """Call `watcher` once, at the next change. Return False if there has been one since `version`."""
-        with self.core.lock:
-            # Added before the check, because `changed` takes the lock only if it sees a watcher.
-            before, self._watchers = self._watchers, (*self._watchers, watcher)
-            if self.version == version:
-                return True
-            self._watchers = before
-            return False
-
-    def unwatch(self, watcher: Callable[[], object]) -> None:
-        with self.core.lock:
-            self._watchers = tuple(other for other in self._watchers if other is not watcher)
-
-    def when_done(self, callback: Callable[[], object]) -> bool:
-        """Return False, and keep nothing, if it is done already."""
-        with self.core.lock:
-            if not self.done:
-                self._done_callbacks += (callback,)
-            return not self.done
-
-    def time_remaining(self) -> float | None:
-        return None if self.deadline == _NEVER else max(self.deadline - self.core.now(), 0)
-
-    def cancel(self, status: Status = CANCELLED) -> bool:
-        return self.abort(status, cancelled=True)
-
-    def abort(self, status: Status, *, cancelled: bool = False) -> bool:
-        with self.core.lock:
-            if self.settled:
-                return False
-            self.cancelled = cancelled
-            step = self._settle(status.code, status)
-        self._take(step)
-        return True
-
     # What the channel calls.
-
-    def orphan(self, status: Status) -> None:
-        """End without touching grpcio or running callbacks: they belong to another process or loop."""
-        if not self.settled:
-            self.failure, self._live = status, ()
-        self.settled = self.done = True
 
     def launch(self) -> None:
         """Start the attempt that is owed, if any."""
@@ -211,16 +147,6 @@ class Call:
             if attempt.connection is connection:
                 self._decide(self._leave, attempt)
 
-    def _decide(self, decision: Callable[..., Step | None], *arguments: Any) -> None:
-        """Every callback comes through here, so that no error of ours leaves the call unfinished."""
-        try:
-            with self.core.lock:
-                step = None if self.settled else decision(*arguments)
-        except Exception as error:
-            step = partial(self._crash, error)
-        if step is not None:
-            self._take(step)
-
     # Starting attempts.
 
     def _line_up(self) -> Step | None:
@@ -233,10 +159,7 @@ class Call:
             self._set_timer(left, self._line_up)
             return None
         core.gate.refused_at = now
-        problem = (
-            f"{core.gate.open} calls to {core.target} are open, which is all that Policy.max_calls allows"
-        )
-        status = own_status(StatusCode.RESOURCE_EXHAUSTED, f"{problem}, and this one cannot wait any longer")
+        status = statuses.too_many_calls(core)
         return self._settle(status.code, status)
 
     def _place(self) -> Step | None:
@@ -268,7 +191,7 @@ class Call:
         if core.balancer.effects.pending:
             core.wake()
         if now >= until:
-            return self._settle(StatusCode.UNAVAILABLE, self._no_backend(StatusCode.UNAVAILABLE, ""))
+            return self._settle(StatusCode.UNAVAILABLE, statuses.no_backend(core, self._last_status))
         core.waiting[self] = None
         self._set_timer(min(until, self.deadline) - now, self._place)
         return None
@@ -276,7 +199,7 @@ class Call:
     def _expire(self) -> Step:
         status = EXPIRED
         if self in self.core.waiting:
-            status = self._no_backend(status.code, f"{self._expiry()} with ")
+            status = statuses.expired_waiting(self.core, self.route, self._limit, self._last_status)
         return self._settle(status.code, status)
 
     def _begin(self, connection: Connection, kind: AttemptKind, now: float) -> Attempt:
@@ -368,7 +291,7 @@ class Call:
         failure, own = diagnose(core.balancer.pool, core.nonce, attempt.connection, status, now), None
         expired = status.code is StatusCode.DEADLINE_EXCEEDED and now - self.started > 0.9 * self._limit
         if expired and self._limit == self.route.default_timeout:
-            own = own_status(status.code, f"{self._expiry()} on {self._whereabouts(attempt)}")
+            own = statuses.expired_on(self._whereabouts(attempt), self.route, self._limit)
         return self._move_on(attempt, status, failure) or self._end_with(attempt, status.code, own)
 
     def _refused(self, attempt: Attempt, status: Status, full: wire.Full, now: float) -> Step | None:
@@ -385,14 +308,13 @@ class Call:
         """Giving up gains nothing unless another attempt can follow."""
         if attempt.code is not None:
             return None
-        status = self._silent_for(attempt, "attempt_timeout", self.route.attempt_timeout)
+        status = statuses.silent(self._whereabouts(attempt), "attempt_timeout", self.route.attempt_timeout)
         return self._move_on(attempt, status, Failure(status.code, timed_out=True))
 
     def _leave(self, attempt: Attempt) -> Step | None:
         if attempt.code is not None:
             return None
-        problem = f"{self._whereabouts(attempt)} stopped answering, and new connections to it timed out"
-        status = own_status(StatusCode.UNAVAILABLE, problem)
+        status = statuses.dead(self._whereabouts(attempt))
         step = self._move_on(attempt, status, Failure(status.code, broken=True))
         if step is None and attempt.connection.silence is Silence.DEAD:
             return self._end_with(attempt, status.code, status)
@@ -450,82 +372,12 @@ class Call:
         self._set_timer(again.delay, self._place)
         return None
 
-    def _release(self, attempt: Attempt, code: StatusCode, *, blame: bool = True) -> None:
-        self._live = () if len(self._live) == 1 else tuple(each for each in self._live if each is not attempt)
-        attempt.code = code
-        if attempt.timer is not None:
-            attempt.timer.cancel()
-        attempt.ended = self.core.end(
-            attempt.connection, self.route, attempt.started, code if blame else None
-        )
-
-    # The outcome.
-
     def _end_with(
         self, attempt: Attempt, code: StatusCode, own: Status | None, *, blame: bool = True
     ) -> Step:
         self._release(attempt, code, blame=blame)
         self.current = attempt
         return self._settle(code, own, attempt)
-
-    def _settle(self, code: StatusCode, failure: Status | None, last: Attempt | None = None) -> Step:
-        self.settled = True
-        if failure is not None:
-            self.failure = failure
-        given_up = self._live
-        for attempt in given_up:
-            self._release(attempt, StatusCode.CANCELLED)
-        if self._timer is not None:
-            self._clear_timer()
-        if self._owed:
-            self.core.waiting.pop(self, None)
-        if self._entered_at is not None:
-            self.core.gate.leave(self.route.stats, self._entered_at, self.core.now(), code)
-        elif self.route.gated:
-            self.core.gate.line.pop(self, None)
-        if given_up or failure or self._events:
-            return partial(self._wind_up, code, last, given_up)
-        return self._finish
-
-    def _wind_up(self, code: StatusCode, last: Attempt | None, given_up: tuple[Attempt, ...]) -> None:
-        ended = (last, *given_up) if last else given_up
-        try:
-            for attempt in ended if self.failure else given_up:
-                if attempt.raw is not None:
-                    self._cancel_raw(attempt.raw)
-            if self._events is not None:
-                for attempt in ended:
-                    self._events.attempt_ended(attempt)
-                self._events.call_ended(code, self.attempts, self.core.now() - self.started)
-        finally:
-            self._finish()
-
-    def _crash(self, error: Exception) -> None:
-        logger.error("a call of %s met an error inside grpc-steady", self.route.name, exc_info=error)
-        status = own_status(StatusCode.INTERNAL, f"an error inside the library: {error!r}")
-        guarded(self.abort, status)
-        if not self.done:
-            self.settled, self.failure = True, status
-            self._finish()
-
-    def _finish(self) -> None:
-        core = self.core
-        with core.lock:
-            self.done = True
-            core.calls.discard(self)
-        self.changed()
-        if self._done_callbacks:
-            callbacks, self._done_callbacks = self._done_callbacks, ()
-            for callback in callbacks:
-                guarded(callback)
-
-    def changed(self) -> None:
-        self.version += 1
-        if self._watchers:
-            with self.core.lock:
-                watchers, self._watchers = self._watchers, ()
-            for watcher in watchers:
-                watcher()
 
     # Small parts.
 
@@ -540,37 +392,8 @@ class Call:
             self._done_callbacks = (self._seeker.end, *self._done_callbacks)
         return self._seeker
 
-    def _later(self, delay: float, decision: Callable[..., Step | None], *arguments: Any) -> Timer:
-        return self.core.runtime.call_later(delay, partial(self._decide, decision, *arguments))
-
-    def _set_timer(self, delay: float, decision: Callable[[], Step | None]) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-        self._timer = None if delay == _NEVER else self._later(delay, decision)
-
-    def _clear_timer(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
-
     def _new_events(self) -> CallEvents:
         return CallEvents(self.core.reporter, self.core.target, self.route.name).keep_context()
-
-    def _no_backend(self, code: StatusCode, preface: str) -> Status:
-        last = self._last_status
-        after = f"; the last attempt ended {last.code.name}: {last.details}" if last else ""
-        return own_status(
-            code, f"{preface}no backend for {self.core.target}: {self.core.why_no_backend()}{after}"
-        )
-
-    def _silent_for(self, attempt: Attempt, setting: str, limit: float) -> Status:
-        problem = f"nothing came from {self._whereabouts(attempt)} within Method.{setting}"
-        return own_status(StatusCode.DEADLINE_EXCEEDED, f"{problem} ({format_duration(limit)})")
-
-    def _expiry(self) -> str:
-        if self._limit != self.route.default_timeout:
-            return "the deadline passed"
-        return f"{self.route.name}'s Method.default_timeout ({format_duration(self._limit)}) passed"
 
     def _whereabouts(self, attempt: Attempt) -> str:
         addresses = dict.fromkeys(connection.address for connection in (*self._tried, attempt.connection))

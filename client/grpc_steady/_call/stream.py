@@ -7,8 +7,10 @@ from typing import Any
 from grpc import StatusCode
 
 from grpc_steady._balancer.connection import Connection
+from grpc_steady._call import statuses
 from grpc_steady._call.attempt import Attempt
-from grpc_steady._call.call import Call, Step
+from grpc_steady._call.call import Call
+from grpc_steady._call.outcome import Step
 from grpc_steady._call.plan import Again, Failure
 from grpc_steady._call.replay import ReplayBuffer
 from grpc_steady._support.log import logger
@@ -100,7 +102,7 @@ class StreamCall(Call):
         if (wait := self._wait_on(attempt, limit, excused)) is not None:
             self._set_timer(wait[0], lambda: self._check_silence(excused=wait[1]))
             return None
-        status = self._silent_for(attempt, "message_timeout", limit)
+        status = statuses.silent(self._whereabouts(attempt), "message_timeout", limit)
         step = self._move_on(attempt, status, Failure(status.code, timed_out=True))
         return step or self._end_with(attempt, status.code, status)
 

@@ -10,7 +10,8 @@ import grpc
 
 from grpc_steady._balancer.connection import Connection
 from grpc_steady._call.attempt import Attempt
-from grpc_steady._call.call import Call, Step
+from grpc_steady._call.call import Call
+from grpc_steady._call.outcome import Step
 from grpc_steady._call.replay import ReplayBuffer
 from grpc_steady._call.request import Metadata
 from grpc_steady._call.seeker import Answered

@@ -29,6 +29,8 @@ def wake(future: asyncio.Future[None]) -> None:
 
 
 class AioCall(Call):
+    __slots__ = ()
+
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
         return self.core.runtime.loop  # type: ignore[attr-defined, no-any-return]
