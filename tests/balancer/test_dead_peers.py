@@ -80,3 +80,12 @@ def test_a_server_whose_workers_are_all_busy_is_alive(connect, kit, scripted, he
     over.set()
     assert [call.result() for call in calls] == [Reply()] * 2
     assert not client.events(Close)
+
+
+@with_futures
+def test_a_call_goes_on_behind_a_proxy_that_takes_no_more_connections(connect, kit, server):
+    relay = kit.relay(server.address)
+    client = connect(relay, keepalive=Keepalive(timeout=1), options=NO_PROBES).ready()
+    relay.connect_delay = NEVER
+    assert client.post(delay=4).attempt == 1
+    assert relay.connections > 9

@@ -84,3 +84,23 @@ def test_closing_ends_the_calls_in_the_line(connect, server):
 def test_a_limit_that_is_none_is_refused(value):
     with pytest.raises((TypeError, ValueError), match=r"Policy\.max_calls"):
         Policy(max_calls=value)
+
+
+def test_a_call_that_is_let_in_as_its_timer_fires_is_counted_once(connect, server):
+    client = connect(server, max_calls=1).ready()
+    core, gate = client.channel._core, client.channel._core.gate
+    with core.lock:
+        assert gate.enter()
+    call = client.start("Post", timeout=30)
+    wait_for(lambda: gate.line)
+
+    def race():
+        with core.lock:
+            fired = next(iter(gate.line))._timer.action  # as the timer thread has it, on its way to the lock
+            gate.configure(3, core.now())
+            fired()
+
+    client.on_loop(race) if hasattr(client, "on_loop") else race()
+    call.result()
+    wait_for(lambda: not core.calls)
+    assert gate.open == 1

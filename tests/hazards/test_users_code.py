@@ -129,3 +129,14 @@ def test_a_late_answer_counts_although_newer_lookups_have_failed(connect, server
     wait_for(lambda: any("refused" in event.error for event in client.events(Lookup)))
     released.set()
     assert call.result().server == server.name
+
+
+@pytest.mark.parametrize("ending", ["cancel", "close"])
+def test_a_done_callback_may_need_a_lock_that_the_canceller_holds(ending, connect, server):
+    client, lock, got = connect(server).ready(), threading.Lock(), queue.SimpleQueue()
+    future = client.stub.Get.future(request("Get", delay=3600))
+    future.add_done_callback(lambda _: got.put(lock.acquire(timeout=5)))
+    with lock:
+        (future.cancel if ending == "cancel" else client.channel.close)()
+        assert future.done()
+    assert got.get(timeout=PATIENCE)

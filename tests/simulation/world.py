@@ -12,6 +12,7 @@ from grpc import ChannelConnectivity as State
 from grpc import StatusCode as Code
 
 from grpc_steady._call.call import Call
+from grpc_steady._call.direct import DirectCall
 from grpc_steady._call.reporter import Reporter
 from grpc_steady._call.request import Binding
 from grpc_steady._call.stream import StreamCall
@@ -177,6 +178,9 @@ class BlockingFailure(grpc.RpcError):
     def __init__(self, status):
         self.status = status
 
+    def add_done_callback(self, callback):
+        callback(self)
+
     def cancel(self):
         pass
 
@@ -192,7 +196,8 @@ class SimulatedCall(Call):
     def _work(self, attempt, channel):
         return channel.world.work_for(self.payload, self.route, channel.backend)
 
-    def _failure_of(self, raw):
+    @staticmethod
+    def failure_of(raw):
         return None if raw.status is OK else raw.status
 
     def _has_headers(self, raw):
@@ -203,9 +208,10 @@ class SimulatedCall(Call):
         super().hedge_off_silence()
         self.core.runtime.hedges_off_silence += self.attempts - before
 
-    def block(self, failed):
+    def block(self):
         world = self.core.runtime
-        self.start(failed)
+        if not self.attempts:
+            self.start()
         while not self.done:
             world.run(0.001)
         return None, None
@@ -217,6 +223,31 @@ class SimulatedCall(Call):
     @property
     def code(self):
         return (self.failure or self.current.raw.status).code
+
+
+class Handle:
+    """Holds a direct call as a future does: most questions turn it into a full one."""
+
+    ended = None
+
+    def __init__(self, world, binding, admitted, options):
+        route, payload, *_, limit, _, connection = admitted
+        self._backend = connection.channel.backend
+        timeout = None if limit == math.inf else limit
+        raw = connection.channel.send(timeout, world.work_for(payload, route, self._backend))
+        self._held = DirectCall(SimulatedCall, world.core, binding, admitted, options, raw)
+        self.when_done = self._held.when_done
+
+    @property
+    def done(self):
+        return (self._held.call or self._held).done
+
+    @property
+    def backend(self):
+        return getattr(self._held.call, "backend", self._backend)
+
+    def __getattr__(self, name):
+        return getattr(self._held.full(), name)
 
 
 class SimulatedStream(SimulatedCall, StreamCall):
@@ -298,11 +329,16 @@ class World:
         binding, request = self._binding(method, kind), request or b"%d" % next(self._order)
         make = SimulatedCall if kind == "unary_unary" else SimulatedStream
         admitted = self.core.admit(binding, request, timeout, key and [("key", key)], None)
-        call = make(self.core, binding, admitted, None, wait_for_ready, None)
+        options = None, wait_for_ready, None
+        if direct := make is SimulatedCall and admitted[-1] is not None:
+            call = Handle(self, binding, admitted, options)
+        else:
+            call = make(self.core, binding, admitted, options)
         if make is SimulatedStream:
             call.keep(request)
         call.when_done(lambda: setattr(call, "ended", self.time))
-        call.start()
+        if not direct:
+            call.start()
         self.calls.append(call)
         return call
 
@@ -310,7 +346,7 @@ class World:
         """Call through the blocking interface's hot path. Returns how often the call ran, and its time."""
         request, started = b"%d" % next(self._order), self.time
         self.blocking_calls += 1
-        with patch.object(multicallables, "SyncCall", SimulatedCall):
+        with patch.object(multicallables, "BlockingCall", SimulatedCall):
             multicallables.UnaryUnary(self, self.core, self._binding(method, "unary_unary"))(request, timeout)
         return self.runs[request], self.time - started
 

@@ -103,14 +103,11 @@ class Balancer:
         return connection
 
     def choices(self, picked: Connection, key: bytes | None) -> list[Connection]:
-        """Where a call may go if the server of `picked` is full. Affinity and zones still hold."""
+        """Where a call may go if the server of `picked` is full. Affinity still holds."""
         if self.effects.repick:
             self._sort()
         if key is not None:
             return [each for each in self._candidates if each is picked]
-        if self.outages.policy.zone is not None:
-            zone = picked.subchannel.endpoint.zone
-            return [each for each in self._candidates if each.subchannel.endpoint.zone == zone]
         return self._candidates
 
     def end(

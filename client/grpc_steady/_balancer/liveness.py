@@ -1,4 +1,4 @@
-"""Tells a busy server from a dead one, without a call that the caller did not make.
+"""Tells a busy server from a dead one by dialling it, which no interceptor sees.
 
     NONE ──> OVERDUE ──spare dial is late──> SUSPECT ──1 s──> UNRESPONSIVE ──keepalive timeout──> DEAD
       ^─────────┴───── any answer, or any spare dial that gets through ──┘
@@ -8,6 +8,7 @@ connection whose answer is overdue has its address dialled again. Only DEAD ends
 
 That dial says nothing about the old connection's path. So a connection is also replaced when several calls
 in a row go unanswered until they are about to fail, or when a heartbeat that the user asked for does.
+And before open calls are ended, one heartbeat is sent unasked, which a dead server never sees.
 """
 
 import math
@@ -31,6 +32,7 @@ _SUSPECT_AFTER = 0.015  # on top of two handshakes: what a busy processor adds t
 _LONG_SILENCE = 1.0  # no longer a hiccup
 _QUICK_DIAL_EVERY, _QUICK_DIAL_BURST = 5.0, 5  # handshakes cost the server, and most alarms are false
 _HUNG_DIALS_TO_DIE = 10  # behind one address, some dials reach a frozen server by chance
+_HUNG_DIALS_TO_ASK = 9  # a proxy at its limit of connections shakes no hands, and still serves the old ones
 
 
 @dataclass(slots=True)
@@ -185,6 +187,8 @@ class Liveness:
             self._effects.order(Order.DIAL_SPARE, spare)
             # Dials are counted, not seconds, so a pause of this process condemns nobody.
             inquiry.hung += 1
+            if inquiry.hung == _HUNG_DIALS_TO_ASK and connection.open_calls and not self._policy.heartbeat:
+                self._effects.order(Order.HEARTBEAT, connection)
             inquiry.dial_at = now + max(self.dead_after / _HUNG_DIALS_TO_DIE, _grace(connection))
         late = now - inquiry.hanging_since - _grace(connection)
         if late >= 0:

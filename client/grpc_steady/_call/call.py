@@ -2,15 +2,15 @@
 
 It is driven by callbacks: an attempt ends, a timer fires, the pool changes, the caller cancels. At any moment
 it has attempts under way, or it owes one (while it backs off or waits for a connection), or it is settled.
-A driver supplies `_open`, `_failure_of` and `_has_headers`, and waits with `watch`.
+A driver supplies `_open`, `failure_of` and `_has_headers`, and waits with `watch`.
 """
 
 import math
 from collections.abc import Callable
+from contextvars import Context, copy_context
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
-import grpc
 from grpc import StatusCode
 
 from grpc_steady._balancer.connection import Connection, Phase, Silence
@@ -22,8 +22,7 @@ from grpc_steady._call.dispatcher import Admitted, Dispatcher
 from grpc_steady._call.gate import Gate
 from grpc_steady._call.outcome import Outcome, Step
 from grpc_steady._call.plan import Again, CallPlan, Failure, first_hedge_delay
-from grpc_steady._call.request import Binding, Metadata
-from grpc_steady._call.search import greeted
+from grpc_steady._call.request import Binding, CallOptions, Metadata
 from grpc_steady._call.seeker import Answered, Seeker, is_final
 from grpc_steady._support import wire
 from grpc_steady._support.status import CHANNEL_CLOSED, EXPIRED, Pairs, Status, own_status
@@ -42,6 +41,8 @@ class Call(Outcome):
         "_wait_for_ready", "binding", "compression", "credentials", "current", "payload",
     )  # fmt: skip
 
+    call = None
+    """As for a `DirectCall`."""
     current: Attempt | None
     """The attempt to read from and write to, or the one that gave the outcome."""
     _tried: tuple[Connection, ...]
@@ -49,19 +50,13 @@ class Call(Outcome):
     _plan: CallPlan | None
     _seeker: Seeker | None
 
-    def __init__(
-        self,
-        core: Dispatcher,
-        binding: Binding,
-        admitted: Admitted,
-        credentials: grpc.CallCredentials | None,
-        wait_for_ready: bool | None,
-        compression: grpc.Compression | None,
-    ) -> None:
+    def __init__(self, core: Dispatcher, binding: Binding, admitted: Admitted, options: CallOptions) -> None:
         self.core, self.binding = core, binding
-        self.route, self.payload, self._metadata, self._key, self.started, self._limit, self._first = admitted
+        self.route, self.payload, self._metadata, self._key, self.started, self._limit, self._first, _ = (
+            admitted
+        )
         self.deadline = self.started + self._limit
-        self.credentials, self._wait_for_ready, self.compression = credentials, wait_for_ready, compression
+        self.credentials, self._wait_for_ready, self.compression = options
         self.settled = self.done = self.cancelled = False
         self.version = self.attempts = self._not_run = 0
         self.failure = self.current = self._entered_at = self._owed = self._last_status = None
@@ -74,11 +69,13 @@ class Call(Outcome):
         """Start a grpcio call. It must have `cancel` and `add_done_callback`."""
         raise NotImplementedError
 
-    def _failure_of(self, raw: Any) -> Status | None:
+    @staticmethod
+    def failure_of(raw: Any, /) -> Status | None:
         """The status of a grpcio call that is done, or None if it is OK."""
         raise NotImplementedError
 
-    def _trailers_of(self, raw: Any) -> Pairs:
+    @staticmethod
+    def trailers_of(raw: Any, /) -> Pairs:
         """Those of a grpcio call that is done."""
         return ()
 
@@ -92,32 +89,23 @@ class Call(Outcome):
         """Whether response headers have come, even empty ones. Asked only if `route.headers_commit`."""
         raise NotImplementedError
 
+    def _blocks(self) -> bool:
+        """Whether its caller waits inside the function that starts it."""
+        return False
+
     # What a driver calls.
 
-    def start(self, failed: Any = None) -> None:
-        """`failed` is the grpcio call, if the first attempt has been made already, without a `Call`."""
+    def start(self) -> None:
         core, first, attempt = self.core, self._first, None
-        if core.reporter.follows_calls():
-            self._events = self._new_events()
         try:
             with core.lock:
-                core.calls.add(self)
-                if self.route.gated and not isinstance(first, Status | Gate):
-                    self._entered_at = self.started
-                if type(first) is Connection and self.started < core.fleet.matters_until and failed is None:
+                self._enter(copy_context())
+                if type(first) is Connection and self.started < core.fleet.matters_until:
                     first = self._seek().first(first, self.started)
                 if type(first) is Connection:
                     attempt = self._begin(first, "first", self.started)
-            self._first = None
             if attempt is None:
-                if isinstance(first, Status):
-                    self.abort(first)
-                else:
-                    self._owed = "first"
-                    self._decide(self._place if first is None else self._line_up)
-            elif failed is not None:
-                attempt.raw = failed
-                self._raw_ended(attempt, failed)
+                self._decide(self._start_unplaced, first)
             elif core.closed:
                 self.abort(CHANNEL_CLOSED)
             else:
@@ -125,6 +113,31 @@ class Call(Outcome):
         except BaseException:
             self.cancel()  # the caller gets no handle to do it with
             raise
+
+    def adopt(self, raw: Any, context: Context, *, succeeded: bool) -> Attempt:
+        """In place of `start`, if the first attempt has been made already. Needs the lock."""
+        connection = self._first
+        assert type(connection) is Connection
+        if succeeded:
+            self.current = attempt = Attempt(connection, self.started, 1, "first")
+            self.settled, self.attempts, attempt.code = True, 1, _OK
+        else:
+            self._enter(context)
+            attempt = self._begin(connection, "first", self.started)
+        attempt.raw = raw
+        return attempt
+
+    def full(self) -> Self:
+        """As for a `DirectCall`."""
+        return self
+
+    def _enter(self, context: Context) -> None:
+        self.core.calls.add(self)
+        if self.core.reporter.follows_calls():
+            self._events = CallEvents(self.core, self.route, context)
+        if self.route.gated and not isinstance(self._first, Status | Gate):
+            self._entered_at = self.started
+        self._first = None
 
     # What the channel calls.
 
@@ -148,6 +161,18 @@ class Call(Outcome):
                 self._decide(self._leave, attempt)
 
     # Starting attempts.
+
+    def _start_unplaced(self, first: Status | Gate | None) -> Step | None:
+        if isinstance(first, Status):
+            step: Step | None = self._settle(first.code, first)
+        else:
+            self._owed = "first"
+            step = self._place() if first is None else self._line_up()
+        if step is None or not self.settled or self._blocks():
+            return step
+        # As in grpcio it ends later, or a caller that loops on failure would hog its loop or its stack.
+        self.core.runtime.call_soon(partial(self._take, step))
+        return None
 
     def _line_up(self) -> Step | None:
         core, now = self.core, self.core.now()
@@ -196,6 +221,10 @@ class Call(Outcome):
         self._set_timer(min(until, self.deadline) - now, self._place)
         return None
 
+    def _stop_waiting(self) -> None:
+        self.core.waiting.pop(self, None)
+        self.core.gate.line.pop(self, None)
+
     def _expire(self) -> Step:
         status = EXPIRED
         if self in self.core.waiting:
@@ -213,11 +242,12 @@ class Call(Outcome):
         return attempt
 
     def _set_timers(self, attempt: Attempt) -> None:
-        route = self.route
+        route, age = self.route, self.core.now() - attempt.started
         if route.hedge is not None:
-            self._set_timer(self._plan.hedge_delay() if self._plan else first_hedge_delay(route), self._hedge)
+            delay = self._plan.hedge_delay() if self._plan else first_hedge_delay(route)
+            self._set_timer(delay - age, self._hedge)
         if route.attempt_timeout < _NEVER:
-            attempt.timer = self._later(route.attempt_timeout, self._attempt_timed_out, attempt)
+            attempt.timer = self._later(route.attempt_timeout - age, self._attempt_timed_out, attempt)
 
     def _send(self, attempt: Attempt, *, raising: bool = False) -> None:
         timeout = None if self.deadline == _NEVER else self.deadline - attempt.started
@@ -226,7 +256,7 @@ class Call(Outcome):
             metadata += ((wire.PREVIOUS_ATTEMPTS_HEADER, str(previous)),)
         try:
             attempt.raw = raw = self._open(attempt, timeout, metadata or None)
-            raw.add_done_callback(partial(self._raw_ended, attempt))
+            raw.add_done_callback(partial(self.raw_ended, attempt))
         except Exception as error:
             if attempt.code is None:
                 if raising:
@@ -260,19 +290,18 @@ class Call(Outcome):
 
     # Ending attempts.
 
-    def _raw_ended(self, attempt: Attempt, raw: Any) -> None:
+    def raw_ended(self, attempt: Attempt, raw: Any) -> None:
         if attempt.code is None:
             self._decide(self._ended, attempt, raw)
 
     def _ended(self, attempt: Attempt, raw: Any) -> Step | None:
         if attempt.code is not None:
             return None
-        status = self._failure_of(raw)
+        status = self.failure_of(raw)
         if status is not None:
             return self._failed(attempt, status)
         if attempt.connection.greetings_due:
-            greeting = dict(self._trailers_of(raw)).get(wire.GREETING_TRAILER)
-            greeted(attempt.connection, wire.greeter_in(greeting, self.core.nonce))
+            self.core.note_greeting(attempt.connection, self.trailers_of(raw))
         if attempt is not self.current:
             self.route.stats.hedged_in_vain()
             self.current = attempt
@@ -338,7 +367,7 @@ class Call(Outcome):
         self.current = self._live[-1] if self._live else None
         self._last_status, self._tried = status, (*self._tried, attempt.connection)[-_TRIED_KEPT:]
         self._not_run += failure.not_run
-        self._events = self._events or self._new_events()
+        self._events = self._events or CallEvents(self.core, self.route, copy_context())
         return partial(self._go_on, attempt, again)
 
     def _is_committed(self, attempt: Attempt) -> bool:
@@ -391,9 +420,6 @@ class Call(Outcome):
             self._seeker = Seeker(self.core, self.route, self._request_size(), self._key, self.deadline)
             self._done_callbacks = (self._seeker.end, *self._done_callbacks)
         return self._seeker
-
-    def _new_events(self) -> CallEvents:
-        return CallEvents(self.core.reporter, self.core.target, self.route.name).keep_context()
 
     def _whereabouts(self, attempt: Attempt) -> str:
         addresses = dict.fromkeys(connection.address for connection in (*self._tried, attempt.connection))

@@ -20,19 +20,27 @@ from grpc_steady._call.reporter import Reporter
 from grpc_steady._call.request import Binding, Metadata, affinity_key, metadata_problem
 from grpc_steady._call.route import Kind, Route
 from grpc_steady._call.runtime import Runtime
-from grpc_steady._call.search import Fleet
+from grpc_steady._call.search import Fleet, greeted
 from grpc_steady._policy.options import Settings
+from grpc_steady._support import wire
 from grpc_steady._support.grpcio_internals import READY, STATES
 from grpc_steady._support.log import logger
-from grpc_steady._support.status import CANNOT_SERIALIZE, EXPIRED, Status
+from grpc_steady._support.status import CANNOT_SERIALIZE, EXPIRED, Pairs, Status
 
 MAX_ROUTES = 4096  # far more methods than a program has, unless it makes names up
 
 # The route, the serialized request, the metadata, the affinity key, the start and the seconds that the call
-# has. Last, its first connection, or the status that it ends with, or the gate that it must wait at, or None
-# if it must wait for a connection.
+# has. Then its first connection, or the status that it ends with, or the gate that it must wait at, or None
+# if it must wait for a connection. Last, that connection again if there is nothing more to decide.
 type Admitted = tuple[
-    Route, bytes | None, Metadata, bytes | None, float, float, Connection | Status | Gate | None
+    Route,
+    bytes | None,
+    Metadata,
+    bytes | None,
+    float,
+    float,
+    Connection | Status | Gate | None,
+    Connection | None,
 ]
 
 
@@ -41,7 +49,6 @@ class OpenCall(Protocol):
 
     route: Route
 
-    def launch(self) -> None: ...
     def leave(self, connection: Connection) -> None: ...
     def hedge_off_silence(self) -> None: ...
     def abort(self, status: Status, *, cancelled: bool = False) -> bool: ...
@@ -49,8 +56,17 @@ class OpenCall(Protocol):
     def when_done(self, callback: Callable[[], object]) -> bool: ...
 
 
+class WaitingCall(Protocol):
+    def launch(self) -> None: ...
+
+
 class Dispatcher:
     """A subclass looks after the connections."""
+
+    __slots__ = (
+        "_routes", "_secure", "balancer", "budgets", "calls", "closed", "fleet", "gate", "lock", "nonce",
+        "now", "random", "replay_memory", "reporter", "runtime", "settings", "target", "waiting",
+    )  # fmt: skip
 
     def __init__(
         self, target: str, settings: Settings, reporter: Reporter, random: Random, *, nonce: str, secure: bool
@@ -71,7 +87,7 @@ class Dispatcher:
         self.replay_memory, self.fleet = ReplayMemory(), Fleet(self.random)
         self.gate = Gate(self.settings.policy.max_calls)
         self.calls: set[OpenCall] = set()
-        self.waiting: dict[OpenCall, None] = {}  # for a connection, in order of arrival
+        self.waiting: dict[WaitingCall, None] = {}  # for a connection, in order of arrival
 
     def wake(self, at: float = -math.inf) -> None:
         """Have the balancer advanced by then. Needs the lock."""
@@ -141,11 +157,21 @@ class Dispatcher:
             if self.closed:
                 raise self.runtime.closed_error()
             if problem is not None or limit <= 0:
-                return route, payload, metadata, key, now, limit, problem or EXPIRED
+                return route, payload, metadata, key, now, limit, problem or EXPIRED, None
             self.budgets.calls += 1
             if route.gated and not self.gate.enter():
-                return route, payload, metadata, key, now, limit, self.gate
-            return route, payload, metadata, key, now, limit, self.begin(route, now, limit, (), key)
+                return route, payload, metadata, key, now, limit, self.gate, None
+            first = self.begin(route, now, limit, (), key)
+        return (
+            route,
+            payload,
+            metadata,
+            key,
+            now,
+            limit,
+            first,
+            None if now < self.fleet.matters_until else first,
+        )
 
     def _check_credentials(self, credentials: object) -> None:
         if not isinstance(credentials, grpc.CallCredentials):
@@ -185,3 +211,7 @@ class Dispatcher:
             if balancer.effects.pending:
                 self.wake()
         return now
+
+    def note_greeting(self, connection: Connection, trailers: Pairs) -> None:
+        """Look for a server's `Admission` in the trailers of a success. Needs the lock."""
+        greeted(connection, wire.greeter_in(dict(trailers).get(wire.GREETING_TRAILER), self.nonce))

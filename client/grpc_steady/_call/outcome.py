@@ -1,4 +1,4 @@
-"""How a call ends: once, with all that it holds given back, and with everyone who waits for it told.
+"""How a call ends: once, and with all that it holds given back.
 
 Methods that return a step need the lock, and the step is taken outside it.
 """
@@ -12,9 +12,8 @@ from grpc import StatusCode
 
 from grpc_steady._call.attempt import Attempt
 from grpc_steady._call.call_events import CallEvents
-from grpc_steady._call.dispatcher import Dispatcher
-from grpc_steady._call.route import Route
 from grpc_steady._call.runtime import Timer
+from grpc_steady._call.waitable import Waitable
 from grpc_steady._support.log import guarded, logger
 from grpc_steady._support.status import CANCELLED, Status, own_status
 from grpc_steady.events import AttemptKind
@@ -24,25 +23,17 @@ type Step = Callable[[], None]
 _NEVER = math.inf
 
 
-class Outcome:
+class Outcome(Waitable):
     __slots__ = (
-        "_done_callbacks", "_entered_at", "_events", "_live", "_owed", "_timer", "_watchers", "attempts",
-        "cancelled", "core", "deadline", "done", "failure", "route", "settled", "started", "version",
+        "_entered_at", "_events", "_live", "_owed", "_timer", "attempts", "cancelled", "deadline", "failure",
+        "started",
     )  # fmt: skip
 
-    core: Dispatcher
-    route: Route
     started: float
     deadline: float
-    settled: bool
-    """The outcome is decided."""
-    done: bool
-    """It has also been reported, so the caller may see it."""
     failure: Status | None
     """The outcome, if it is of our making."""
     cancelled: bool
-    version: int
-    """Counts the changes that a waiter could care about."""
     attempts: int
     _entered_at: float | None
     """When it passed the gate of `max_calls`."""
@@ -50,8 +41,10 @@ class Outcome:
     _live: tuple[Attempt, ...]
     _timer: Timer | None
     _events: CallEvents | None
-    _watchers: tuple[Callable[[], object], ...]
-    _done_callbacks: tuple[Callable[[], object], ...]
+
+    def _stop_waiting(self) -> None:
+        """Leave the lines that it waits in for its next attempt."""
+        raise NotImplementedError
 
     # What a driver may change.
 
@@ -62,39 +55,8 @@ class Outcome:
         """It may run the user's code."""
         step()
 
-    # Waiting for it.
-
-    def watch(self, version: int, watcher: Callable[[], object]) -> bool:
-        """Call `watcher` once, at the next change. Return False if there has been one since `version`."""
-        with self.core.lock:
-            # Added before the check, because `changed` takes the lock only if it sees a watcher.
-            before, self._watchers = self._watchers, (*self._watchers, watcher)
-            if self.version == version:
-                return True
-            self._watchers = before
-            return False
-
-    def unwatch(self, watcher: Callable[[], object]) -> None:
-        with self.core.lock:
-            self._watchers = tuple(other for other in self._watchers if other is not watcher)
-
-    def when_done(self, callback: Callable[[], object]) -> bool:
-        """Return False, and keep nothing, if it is done already."""
-        with self.core.lock:
-            if not self.done:
-                self._done_callbacks += (callback,)
-            return not self.done
-
     def time_remaining(self) -> float | None:
         return None if self.deadline == _NEVER else max(self.deadline - self.core.now(), 0)
-
-    def changed(self) -> None:
-        self.version += 1
-        if self._watchers:
-            with self.core.lock:
-                watchers, self._watchers = self._watchers, ()
-            for watcher in watchers:
-                watcher()
 
     # Ending it.
 
@@ -144,12 +106,10 @@ class Outcome:
             self._release(attempt, StatusCode.CANCELLED)
         if self._timer is not None:
             self._clear_timer()
-        if self._owed:
-            self.core.waiting.pop(self, None)
         if self._entered_at is not None:
             self.core.gate.leave(self.route.stats, self._entered_at, self.core.now(), code)
-        elif self.route.gated:
-            self.core.gate.line.pop(self, None)
+        if self._owed:
+            self._stop_waiting()
         if given_up or failure or self._events:
             return partial(self._wind_up, code, last, given_up)
         return self._finish
@@ -175,26 +135,16 @@ class Outcome:
             self.settled, self.failure = True, status
             self._finish()
 
-    def _finish(self) -> None:
-        core = self.core
-        with core.lock:
-            self.done = True
-            core.calls.discard(self)
-        self.changed()
-        if self._done_callbacks:
-            callbacks, self._done_callbacks = self._done_callbacks, ()
-            for callback in callbacks:
-                guarded(callback)
-
     # Its timers.
 
     def _later(self, delay: float, decision: Callable[..., Step | None], *arguments: Any) -> Timer:
         return self.core.runtime.call_later(delay, partial(self._decide, decision, *arguments))
 
     def _set_timer(self, delay: float, decision: Callable[[], Step | None]) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-        self._timer = None if delay == _NEVER else self._later(delay, decision)
+        """In place of the last one, which may have fired already and be waiting for the lock."""
+        self._clear_timer()
+        if delay < _NEVER:
+            self._timer = timer = self._later(delay, lambda: decision() if self._timer is timer else None)
 
     def _clear_timer(self) -> None:
         if self._timer is not None:

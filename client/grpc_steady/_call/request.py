@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from grpc import StatusCode
+from grpc import CallCredentials, Compression, StatusCode
 
 from grpc_steady._call.route import Route
 from grpc_steady._support.log import logger
 from grpc_steady._support.status import Status
 
 Metadata = tuple[tuple[str, Any], ...]
+# The credentials, wait_for_ready and the compression, as the caller gave them.
+type CallOptions = tuple[CallCredentials | None, bool | None, Compression | None]
 
 _is_key = re.compile(r"[a-z0-9_.-]+").fullmatch
 

@@ -33,7 +33,7 @@ class Runtime(Protocol):
     unusable: str | None
     """Why it cannot work in this process. Then the channel counts as closed."""
 
-    def call_later(self, delay: float, action: Callable[[], None]) -> Timer: ...
+    def call_later(self, delay: float, action: Callable[[], object]) -> Timer: ...
 
     def call_soon(self, action: Callable[[], None]) -> None:
         """Safe from any thread."""

@@ -94,8 +94,8 @@ class Core(Dispatcher):
             hedging = any(call.route.hedge for call in movable) and self.balancer.liveness.may_flee(now)
             unused = self._abandoned and not self.calls and not self.closed
             self._tell_of_outage(now)
-        for call in waiting:
-            call.launch()
+        for waiter in waiting:
+            waiter.launch()
         for call in movable:
             if call.route.resume:
                 for connection in silent:

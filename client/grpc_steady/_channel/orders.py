@@ -99,7 +99,7 @@ class Orders:
         sent_at = self._runtime.now()
 
         def ended(status: Status) -> None:
-            if connection.phase is not Phase.READY:
+            if connection.phase is not Phase.READY and connection not in self._balancer.pool.retired:
                 return
             now, state = self._runtime.now(), grpcio_internals.STATES[connection.channel.state(False)]
             self._balancer.pool.observe(connection, state, now)

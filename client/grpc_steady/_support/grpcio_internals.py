@@ -176,9 +176,9 @@ def aio_error(status: Status) -> grpc.aio.AioRpcError:
     return grpc.aio.AioRpcError(status.code, initial, trailing, status.details, status.debug)
 
 
-def aio_succeeded(call: Any) -> bool:
+def aio_failure(call: Any) -> Status | None:
     """The public accessor is a coroutine."""
-    return call._cython_call.is_ok()  # type: ignore[no-any-return]
+    return None if call._cython_call.is_ok() else aio_status(call)
 
 
 def aio_was_cancelled_here(call: Any) -> bool:

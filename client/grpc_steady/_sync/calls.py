@@ -11,15 +11,18 @@ import grpc
 from grpc_steady._balancer.connection import Connection
 from grpc_steady._call.attempt import Attempt
 from grpc_steady._call.call import Call
+from grpc_steady._call.direct import DirectCall
+from grpc_steady._call.dispatcher import Admitted, Dispatcher
 from grpc_steady._call.outcome import Step
 from grpc_steady._call.replay import ReplayBuffer
-from grpc_steady._call.request import Metadata
+from grpc_steady._call.request import Binding, CallOptions, Metadata
 from grpc_steady._call.seeker import Answered
 from grpc_steady._call.stream import StreamCall
+from grpc_steady._call.waitable import Callbacks, Waitable
 from grpc_steady._support import grpcio_headers, grpcio_internals, wire
 from grpc_steady._support.fork_gate import fork_gate
 from grpc_steady._support.log import logger
-from grpc_steady._support.status import CANNOT_ITERATE, CHANNEL_CLOSED, Pairs, Status
+from grpc_steady._support.status import CANNOT_ITERATE, CHANNEL_CLOSED, Pairs
 from grpc_steady._support.worker import in_background, timers
 
 END = object()
@@ -27,7 +30,7 @@ _SIGNAL_POLL = 0.1  # how late Ctrl-C may be
 _START_WAIT = 1.0  # for grpcio to hand over a call that it has begun to feed
 
 
-def wait(call: Call, version: int, timeout: float = -1) -> None:
+def wait(call: Waitable, version: int, timeout: float = -1) -> None:
     """Block until the call changes from `version`, or the time is up. It may also return early."""
     # A signal that comes just before the wait does not end it, so the thread that handles them looks up.
     if not 0 <= timeout < _SIGNAL_POLL and threading.get_ident() == threading.main_thread().ident:
@@ -37,6 +40,23 @@ def wait(call: Call, version: int, timeout: float = -1) -> None:
     wake = signal.release
     if call.watch(version, wake) and not signal.acquire(timeout=timeout):
         call.unwatch(wake)
+
+
+def wait_until_done(held: SyncCall | DirectCall[SyncCall], timeout: float | None) -> None:
+    ends = None if timeout is None else held.core.now() + timeout
+    while True:
+        call = held.call or held
+        version = call.version
+        if call.done:
+            return
+        if call.call is not None:
+            continue
+        if ends is None:
+            wait(call, version)
+        elif (left := ends - call.core.now()) > 0:
+            wait(call, version, min(left, threading.TIMEOUT_MAX))
+        else:
+            raise grpc.FutureTimeoutError
 
 
 class BlockingAttempt:
@@ -55,7 +75,7 @@ class BlockingAttempt:
 
     def _run(self, callback: Callable[[Any], None]) -> None:
         try:
-            _, self.finished = self._multicallable.with_call(*self._arguments)
+            self.response, self.finished = self._multicallable.with_call(*self._arguments)
         except grpc.RpcError as error:
             self.finished = error.with_traceback(None)
         except ValueError:  # its connection has been closed
@@ -80,10 +100,10 @@ class SyncCall(Call):
     def _requests_for(self, attempt: Attempt) -> Any:
         return self.payload
 
-    def _failure_of(self, raw: Any) -> Status | None:
-        return grpcio_internals.sync_failure(raw)
+    failure_of = staticmethod(grpcio_internals.sync_failure)
 
-    def _trailers_of(self, raw: Any) -> Pairs:
+    @staticmethod
+    def trailers_of(raw: Any, /) -> Pairs:
         return grpcio_internals.sync_status(raw).trailing_metadata
 
     def _open_place(
@@ -112,19 +132,20 @@ class SyncCall(Call):
         else:
             step()
 
-    def outcome(self, timeout: float | None = None) -> Any:
+    def _blocks(self) -> bool:
+        return self._chores is not None
+
+    def _call_back(self, callbacks: Callbacks) -> None:
+        # As in grpcio, not on the thread that cancels or closes: it may hold a lock that they need.
+        if self.cancelled or self.core.closed:
+            in_background(partial(super()._call_back, callbacks))
+        else:
+            super()._call_back(callbacks)
+
+    def outcome(self) -> Any:
         """Wait for the finished grpcio call, or the error in its place."""
-        ends = None if timeout is None else self.core.now() + timeout
-        while True:
-            version = self.version
-            if self.done:
-                break
-            if ends is None:
-                wait(self, version)
-            elif (left := ends - self.core.now()) > 0:
-                wait(self, version, min(left, threading.TIMEOUT_MAX))
-            else:
-                raise grpc.FutureTimeoutError
+        if not self.done:
+            wait_until_done(self, None)
         if self.failure is None:
             assert self.current is not None
             raw = self.current.raw
@@ -133,11 +154,14 @@ class SyncCall(Call):
             self._outcome = grpcio_internals.sync_error(self.failure)
         return self._outcome
 
-    def block(self, failed: Any = None) -> tuple[Any, Any]:
+    def block(self) -> tuple[Any, Any]:
         """Run the call on this thread, and return what `with_call` returns."""
-        chores = self._chores = []
+        if self._chores is None:
+            self._chores = []
+        chores = self._chores
         try:
-            self.start(failed)
+            if not self.attempts:
+                self.start()
             while True:
                 version = self.version
                 if self.done:
@@ -153,6 +177,14 @@ class SyncCall(Call):
         if finished.code() is grpc.StatusCode.OK:
             return finished.result(), finished
         raise grpcio_internals.sync_error(self.failure or grpcio_internals.sync_status(finished))
+
+
+class BlockingCall(SyncCall):
+    """One that another thread may hedge before its caller comes to `block`."""
+
+    def __init__(self, core: Dispatcher, binding: Binding, admitted: Admitted, options: CallOptions) -> None:
+        super().__init__(core, binding, admitted, options)
+        self._chores = []
 
 
 class SyncStreamCall(SyncCall, StreamCall):
@@ -227,12 +259,12 @@ class SyncStreamCall(SyncCall, StreamCall):
             if ended or attempt.raw.done():
                 self.reader_saw_end(attempt)
 
-    def _raw_ended(self, attempt: Attempt, raw: Any) -> None:
+    def raw_ended(self, attempt: Attempt, raw: Any) -> None:
         # A response that the reader is about to take must count before the next attempt is made.
         if attempt is not self._reading:
-            super()._raw_ended(attempt, raw)
+            super().raw_ended(attempt, raw)
 
     def reader_saw_end(self, attempt: Attempt | None) -> None:
         assert attempt is not None
         # After a response that it cannot parse, grpcio calls back only once the server has finished.
-        self._raw_ended(attempt, attempt.raw)
+        self.raw_ended(attempt, attempt.raw)

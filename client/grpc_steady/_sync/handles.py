@@ -7,21 +7,26 @@ from typing import Any
 
 import grpc
 
+from grpc_steady._call.direct import DirectCall
 from grpc_steady._support.status import COLLECTED
-from grpc_steady._sync.calls import END, SyncCall, SyncStreamCall, wait
+from grpc_steady._sync.calls import END, SyncCall, SyncStreamCall, wait, wait_until_done
 
 
 class Future(grpc.RpcError, grpc.Call, grpc.Future):  # type: ignore[type-arg, misc, unused-ignore]
-    def __init__(self, call: SyncCall) -> None:
-        self._call = call
+    def __init__(self, call: SyncCall | DirectCall[SyncCall]) -> None:
+        self._held = call
+
+    @property
+    def _call(self) -> SyncCall:
+        return self._held.full()
 
     def is_active(self) -> bool:
-        return not self._call.done
+        return not self.done()
 
     running = is_active
 
     def done(self) -> bool:
-        return self._call.done
+        return (self._held.call or self._held).done
 
     def time_remaining(self) -> Any:
         return self._call.time_remaining()
@@ -33,10 +38,10 @@ class Future(grpc.RpcError, grpc.Call, grpc.Future):  # type: ignore[type-arg, m
         return self._call.cancelled
 
     def add_callback(self, callback: Callable[[], None]) -> bool:
-        return self._call.when_done(callback)
+        return self._held.when_done(callback)
 
     def add_done_callback(self, fn: Callable[[Any], None]) -> None:
-        if not self._call.when_done(partial(fn, self)):
+        if not self._held.when_done(partial(fn, self)):
             fn(self)
 
     def initial_metadata(self) -> Any:
@@ -76,7 +81,11 @@ class Future(grpc.RpcError, grpc.Call, grpc.Future):  # type: ignore[type-arg, m
         return self._unless_cancelled(timeout).traceback()  # type: ignore[no-any-return]
 
     def _unless_cancelled(self, timeout: float | None) -> Any:
-        finished = self._call.outcome(timeout)
+        held = self._held
+        wait_until_done(held, timeout)
+        if type(held) is DirectCall and held.call is None:
+            return held.raw
+        finished = self._call.outcome()
         if self._call.cancelled:
             raise grpc.FutureCancelledError
         return finished
@@ -91,19 +100,19 @@ class Future(grpc.RpcError, grpc.Call, grpc.Future):  # type: ignore[type-arg, m
     __str__ = __repr__
 
     def __del__(self) -> None:
-        call = self._call
+        call = self._held.call or self._held
         if not call.settled:
             call.core.runtime.call_from_finalizer(partial(call.abort, COLLECTED, cancelled=True))
 
 
 class Responses(Future):
-    _call: SyncStreamCall
+    _held: SyncStreamCall
 
     def __iter__(self) -> Responses:
         return self
 
     def __next__(self) -> Any:
-        call = self._call
+        call = self._held
         if call.direct is not None:
             try:
                 response = next(call.direct)
@@ -115,7 +124,7 @@ class Responses(Future):
         elif (response := call.read()) is not END:
             return response
         finished = call.outcome()
-        if finished.code() is grpc.StatusCode.OK:
+        if call.failure_of(finished) is None:
             raise StopIteration
         # Callers ask a stream's error whether they cancelled it.
         raise self if call.cancelled else finished

@@ -1,21 +1,21 @@
 """The four kinds of method on a sync channel."""
 
 import math
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 import grpc
 
-from grpc_steady._balancer.connection import Connection
-from grpc_steady._call.call_events import CallEvents
+from grpc_steady._call.direct import DirectCall, conclude
 from grpc_steady._call.dispatcher import Admitted, Dispatcher
-from grpc_steady._call.request import Binding
+from grpc_steady._call.request import Binding, CallOptions
 from grpc_steady._support import grpcio_internals
 from grpc_steady._support.status import CANNOT_SERIALIZE
-from grpc_steady._sync.calls import SyncCall, SyncStreamCall
+from grpc_steady._sync.calls import BlockingAttempt, BlockingCall, SyncCall, SyncStreamCall
 from grpc_steady._sync.handles import Future, Responses
 
-_OK, _CANCELLED, _NEVER = grpc.StatusCode.OK, grpc.StatusCode.CANCELLED, math.inf
+_OK, _NEVER = grpc.StatusCode.OK, math.inf
 
 Timeout = float | None
 Credentials = grpc.CallCredentials | None
@@ -29,15 +29,13 @@ class _MultiCallable:
 
     def _admit(self, request: Any, timeout: Timeout, metadata: Any, credentials: Credentials) -> Admitted:
         admitted = self._core.admit(self._binding, request, timeout, metadata, credentials)
-        if admitted[-1] is CANNOT_SERIALIZE:
+        if admitted[6] is CANNOT_SERIALIZE:
             raise grpcio_internals.sync_error(CANNOT_SERIALIZE)
         return admitted
 
-    def _stream(
-        self, request: Any, timeout: Timeout, metadata: Any, credentials: Credentials, *options: Any
-    ) -> SyncStreamCall:
-        admitted = self._admit(request, timeout, metadata, credentials)
-        return SyncStreamCall(self._core, self._binding, admitted, credentials, *options).taking(request)
+    def _stream(self, request: Any, timeout: Timeout, metadata: Any, options: CallOptions) -> SyncStreamCall:
+        admitted = self._admit(request, timeout, metadata, options[0])
+        return SyncStreamCall(self._core, self._binding, admitted, options).taking(request)
 
 
 class UnaryUnary(_MultiCallable, grpc.UnaryUnaryMultiCallable):  # type: ignore[type-arg]
@@ -51,43 +49,38 @@ class UnaryUnary(_MultiCallable, grpc.UnaryUnaryMultiCallable):  # type: ignore[
         compression: Compression = None,
         _with_call: bool = False,
     ) -> Any:
-        """The hot path: a pick, a few counters and grpcio's call. A `Call` is made only if need be."""
-        core, binding, failed = self._core, self._binding, None
+        core, binding = self._core, self._binding
         admitted = core.admit(binding, request, timeout, metadata, credentials)
-        route, payload, metadata, _, started, limit, connection = admitted
-        if (
-            type(connection) is Connection
-            and not connection.greetings_due
-            and started >= core.fleet.matters_until
-            and not route.sets_timers
-        ):
+        route, payload, metadata, _, _, limit, _, connection = admitted
+        timeout, metadata = None if limit == _NEVER else limit, metadata or None
+        raw: Any = None
+        if connection is not None:
             code = None
             try:
-                plain = connection.channel.multicallable(route, binding)
-                result = (plain.with_call if _with_call else plain)(
-                    payload,
-                    None if limit == _NEVER else limit,
-                    metadata or None,
-                    credentials,
-                    None,
-                    compression,
-                )
-                code = _OK
+                if route.sets_timers or connection.greetings_due:
+                    plain = connection.channel.new_multicallable(route, binding)
+                    raw = BlockingAttempt(
+                        operator.call, plain, (payload, timeout, metadata, credentials, None, compression)
+                    )
+                else:
+                    # Nothing but its own end can happen to it, so it needs no object at all.
+                    plain = connection.channel.multicallable(route, binding)
+                    result = (plain.with_call if _with_call else plain)(
+                        payload, timeout, metadata, credentials, None, compression
+                    )
+                    code = _OK
+                    return result
             except grpc.RpcError as error:
-                failed = error.with_traceback(None)
-            else:
-                return result
+                raw = error.with_traceback(None)
             finally:
-                if failed is None:
-                    ended = core.end(connection, route, started, code)
-                    if route.gated:
-                        with core.lock:
-                            core.gate.leave(route.stats, started, ended, code or _CANCELLED)
-                    if core.reporter.follows_calls():
-                        events = CallEvents(core.reporter, core.target, route.name)
-                        events.only_attempt_ended(connection, code or _CANCELLED, started, ended)
-        call = SyncCall(core, binding, admitted, credentials, wait_for_ready, compression)
-        result = call.block(failed)
+                if raw is None:
+                    conclude(core, admitted, code, None)
+        options = credentials, wait_for_ready, compression
+        if raw is None:
+            result = BlockingCall(core, binding, admitted, options).block()
+        else:
+            call = DirectCall(BlockingCall, core, binding, admitted, options, raw).call
+            result = (raw.response, raw.finished) if call is None else call.block()
         return result if _with_call else result[0]
 
     def with_call(
@@ -110,10 +103,21 @@ class UnaryUnary(_MultiCallable, grpc.UnaryUnaryMultiCallable):  # type: ignore[
         wait_for_ready: bool | None = None,
         compression: Compression = None,
     ) -> Any:
+        core, binding, options = self._core, self._binding, (credentials, wait_for_ready, compression)
         admitted = self._admit(request, timeout, metadata, credentials)
-        call = SyncCall(self._core, self._binding, admitted, credentials, wait_for_ready, compression)
-        call.start()
-        return Future(call)
+        route, payload, metadata, _, _, limit, _, connection = admitted
+        if connection is None:
+            call = SyncCall(core, binding, admitted, options)
+            call.start()
+            return Future(call)
+        try:
+            raw = connection.channel.multicallable(route, binding).future(
+                payload, None if limit == _NEVER else limit, metadata or None, credentials, None, compression
+            )
+        except BaseException:
+            conclude(core, admitted, None, None)
+            raise
+        return Future(DirectCall(SyncCall, core, binding, admitted, options, raw))
 
 
 class UnaryStream(_MultiCallable, grpc.UnaryStreamMultiCallable):  # type: ignore[type-arg]
@@ -126,7 +130,7 @@ class UnaryStream(_MultiCallable, grpc.UnaryStreamMultiCallable):  # type: ignor
         wait_for_ready: bool | None = None,
         compression: Compression = None,
     ) -> Any:
-        call = self._stream(request, timeout, metadata, credentials, wait_for_ready, compression)
+        call = self._stream(request, timeout, metadata, (credentials, wait_for_ready, compression))
         call.start()
         return Responses(call)
 
@@ -145,7 +149,7 @@ class StreamUnary(_MultiCallable, grpc.StreamUnaryMultiCallable):  # type: ignor
         compression: Compression = None,
     ) -> Any:
         return self._stream(
-            request_iterator, timeout, metadata, credentials, wait_for_ready, compression
+            request_iterator, timeout, metadata, (credentials, wait_for_ready, compression)
         ).block()
 
     def future(
@@ -157,7 +161,7 @@ class StreamUnary(_MultiCallable, grpc.StreamUnaryMultiCallable):  # type: ignor
         wait_for_ready: bool | None = None,
         compression: Compression = None,
     ) -> Any:
-        call = self._stream(request_iterator, timeout, metadata, credentials, wait_for_ready, compression)
+        call = self._stream(request_iterator, timeout, metadata, (credentials, wait_for_ready, compression))
         call.start()
         return Future(call)
 
@@ -172,6 +176,6 @@ class StreamStream(_MultiCallable, grpc.StreamStreamMultiCallable):  # type: ign
         wait_for_ready: bool | None = None,
         compression: Compression = None,
     ) -> Any:
-        call = self._stream(request_iterator, timeout, metadata, credentials, wait_for_ready, compression)
+        call = self._stream(request_iterator, timeout, metadata, (credentials, wait_for_ready, compression))
         call.start()
         return Responses(call)

@@ -56,7 +56,7 @@ class ThreadRuntime:
     def __init__(self) -> None:
         self.now = clock.now
         self.unusable = fork_damage.sync
-        self.call_later: Callable[[float, Callable[[], None]], Timer] = timers.call_later
+        self.call_later: Callable[[float, Callable[[], object]], Timer] = timers.call_later
         self.callbacks = Worker("grpc-steady-callbacks")
         self._closer = Worker("grpc-steady-closer")
 

@@ -20,6 +20,7 @@ from grpc_steady._support.log import logger
 from grpc_steady._support.status import CANNOT_DESERIALIZE, COLLECTED, Pairs, Status
 
 EOF: Any = grpc.aio.EOF  # type: ignore[attr-defined, unused-ignore]
+_OK = grpc.StatusCode.OK
 _STATUS_WAIT = 0.25  # for the status that explains a failed send
 
 
@@ -58,7 +59,8 @@ class AioCall(Call):
             self.abort(CANNOT_DESERIALIZE)
             return None
 
-    def _trailers_of(self, raw: Any) -> Pairs:
+    @staticmethod
+    def trailers_of(raw: Any, /) -> Pairs:
         return tuple(grpcio_internals.aio_status(raw).trailing_metadata)
 
     def _open_place(
@@ -83,12 +85,9 @@ class AioCall(Call):
     def _has_headers(self, raw: WatchedAioCall) -> bool:
         return raw.has_headers()
 
-    def _failure_of(self, raw: Any) -> Status | None:
-        if grpcio_internals.aio_succeeded(raw):
-            return None
-        return grpcio_internals.aio_status(raw)
+    failure_of = staticmethod(grpcio_internals.aio_failure)
 
-    def _raw_ended(self, attempt: Attempt, raw: Any) -> None:
+    def raw_ended(self, attempt: Attempt, raw: Any) -> None:
         if attempt.code is None:
             if grpcio_internals.aio_was_cancelled_here(raw):
                 self.cancel()  # with the task that awaited it
@@ -122,10 +121,12 @@ class AioCall(Call):
         return grpcio_internals.aio_status(self.current.raw)
 
     async def raise_for_status(self) -> None:
+        if self.done and self.failure is None and self.current and self.current.code is _OK:
+            return
         status = await self.status()
         if self.cancelled:
             raise asyncio.CancelledError
-        if status.code is not grpc.StatusCode.OK:
+        if status.code is not _OK:
             raise grpcio_internals.aio_error(status)
 
     async def live_attempt(self) -> Attempt | None:

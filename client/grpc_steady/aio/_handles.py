@@ -7,9 +7,10 @@ from typing import Any
 
 import grpc
 
+from grpc_steady._call.direct import DirectCall
 from grpc_steady._support.grpcio_internals import aio_error
 from grpc_steady._support.status import own_status
-from grpc_steady.aio._calls import EOF, AioCall, AioStreamCall, Holder
+from grpc_steady.aio._calls import EOF, AioCall, AioStreamCall, Holder, wake
 
 # In grpcio's words.
 MIXED_STYLES = "The iterator and read/write APIs may not be mixed on a single RPC."
@@ -20,8 +21,12 @@ _UNREAD = own_status(grpc.StatusCode.INTERNAL, "the server has ended the call: r
 
 
 class _Handle:
-    def __init__(self, call: AioCall) -> None:
-        self._call = call
+    def __init__(self, call: AioCall | DirectCall[AioCall]) -> None:
+        self._held = call
+
+    @property
+    def _call(self) -> AioCall:
+        return self._held.full()
 
     def cancel(self) -> bool:
         return self._call.cancel()
@@ -30,13 +35,13 @@ class _Handle:
         return self._call.done and self._call.final_status().code is grpc.StatusCode.CANCELLED
 
     def done(self) -> bool:
-        return self._call.done
+        return (self._held.call or self._held).done
 
     def time_remaining(self) -> float | None:
         return self._call.time_remaining()
 
     def add_done_callback(self, callback: Callable[[Any], None]) -> None:
-        if not self._call.when_done(partial(callback, self)):
+        if not self._held.when_done(partial(callback, self)):
             callback(self)
 
     async def initial_metadata(self) -> grpc.aio.Metadata:
@@ -78,22 +83,28 @@ class _Handle:
 
 class _UnaryResponse(_Handle):
     def __await__(self) -> Generator[Any, None, Any]:
-        call = self._call
+        held = self._held
         try:
-            # Awaiting the attempt itself saves a future.
-            if call.current is not None and call.route.unary and not (call.route.sets_timers or call.settled):
-                try:
-                    return (yield from call.current.raw.__await__())
-                except grpc.aio.AioRpcError:
-                    pass
-                except asyncio.CancelledError:
-                    # We end an attempt on a dead connection ourselves, which grpcio reports in the same way.
-                    if (task := asyncio.current_task()) is None or task.cancelling():
-                        raise
+            if type(held) is DirectCall:
+                # An attempt that is given up for a hedge may take long to end, so then it is not awaited.
+                if held.route.sets_timers and held.call is None and not held.done:
+                    changed = asyncio.get_running_loop().create_future()
+                    held.watch(held.version, partial(wake, changed))
+                    yield from changed
+                if held.call is None:
+                    try:
+                        return (yield from held.raw.__await__())
+                    except grpc.aio.AioRpcError:
+                        pass
+                    except asyncio.CancelledError:
+                        # We end an attempt on a dead connection ourselves, and grpcio reports that alike.
+                        if (task := asyncio.current_task()) is None or task.cancelling():
+                            raise
+            call = self._call
             while not call.done:
                 yield from call.change()
         except asyncio.CancelledError:
-            call.cancel()
+            self._call.cancel()
             raise
         if call.failure is None:
             return (yield from call.current.raw.__await__())  # type: ignore[union-attr]
@@ -101,10 +112,10 @@ class _UnaryResponse(_Handle):
 
 
 class _Stream(_Handle):
-    _call: AioStreamCall
+    _held: AioStreamCall
 
     def __init__(self, holder: Holder, *, has_iterator: bool) -> None:
-        self._call, self._holder, self._has_iterator = holder.call, holder, has_iterator
+        self._held, self._holder, self._has_iterator = holder.call, holder, has_iterator
 
 
 class _StreamResponse(_Stream):
@@ -119,11 +130,11 @@ class _StreamResponse(_Stream):
         return self._iterator
 
     async def read(self) -> Any:
-        if not self._call.done:
+        if not self._held.done:
             if self._iterator is not None:
                 raise grpc.aio.UsageError(MIXED_STYLES)
             self._was_read = True
-        return await self._call.read()
+        return await self._held.read()
 
 
 async def _responses(holder: Holder) -> AsyncIterator[Any]:
@@ -134,7 +145,7 @@ async def _responses(holder: Holder) -> AsyncIterator[Any]:
 
 class _StreamRequest(_Stream):
     async def write(self, request: Any) -> None:
-        call = self._call
+        call = self._held
         if self._has_iterator:
             raise grpc.aio.UsageError(MIXED_STYLES)
         if call.done and not (call.attempts or call.cancelled):
@@ -150,19 +161,19 @@ class _StreamRequest(_Stream):
     async def done_writing(self) -> None:
         if self._has_iterator:
             raise grpc.aio.UsageError(MIXED_STYLES)
-        assert self._call.requests is not None
-        self._call.requests.finished = True
+        assert self._held.requests is not None
+        self._held.requests.finished = True
         await self._flush()
 
     @property
     def _done_writing_flag(self) -> bool:
-        return self._call.requests is not None and self._call.requests.finished
+        return self._held.requests is not None and self._held.requests.finished
 
     async def _flush(self) -> bool:
         try:
-            return await self._call.flush()
+            return await self._held.flush()
         except asyncio.CancelledError:
-            self._call.cancel()
+            self._held.cancel()
             raise
 
 

@@ -1,16 +1,20 @@
 """The four kinds of method on an aio channel."""
 
 import asyncio
+import math
 from functools import partial
 from typing import Any, Protocol
 
 import grpc
 
+from grpc_steady._call.direct import DirectCall, conclude
 from grpc_steady._call.request import Binding
 from grpc_steady._channel.core import Core
 from grpc_steady.aio import _handles as handles
 from grpc_steady.aio._calls import AioCall, AioStreamCall, Holder
 from grpc_steady.aio._interceptors import intercept
+
+_NEVER = math.inf
 
 
 class Owner(Protocol):
@@ -37,13 +41,27 @@ class _MultiCallable:
         wait_for_ready: bool | None,
         compression: Any,
     ) -> Any:
-        core = self._core
+        core, options = self._core, (credentials, wait_for_ready, compression)
         admitted = core.admit(binding, request, timeout, metadata, credentials)
-        if binding.route.unary:
-            call = AioCall(core, binding, admitted, credentials, wait_for_ready, compression)
+        route, payload, metadata, _, _, limit, _, connection = admitted
+        if connection is not None and route.unary and not route.headers_commit:
+            try:
+                raw = connection.channel.multicallable(route, binding)(
+                    payload,
+                    timeout=None if limit == _NEVER else limit,
+                    metadata=metadata or None,
+                    credentials=credentials,
+                    compression=compression,
+                )
+            except BaseException:
+                conclude(core, admitted, None, None)
+                raise
+            return handles.UnaryUnaryCall(DirectCall(AioCall, core, binding, admitted, options, raw))
+        if route.unary:
+            call = AioCall(core, binding, admitted, options)
             call.start()
             return handles.UnaryUnaryCall(call)
-        holder = Holder(AioStreamCall(core, binding, admitted, credentials, wait_for_ready, compression))
+        holder = Holder(AioStreamCall(core, binding, admitted, options))
         holder.call.start_with(request, holder)
         return self._handle(holder, has_iterator=request is not None)
 

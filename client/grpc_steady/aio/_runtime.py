@@ -69,7 +69,7 @@ class LoopRuntime:
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_at = math.inf
 
-    def call_later(self, delay: float, action: Callable[[], None]) -> Timer:
+    def call_later(self, delay: float, action: Callable[[], object]) -> Timer:
         due = self.now() + delay
         if due < self._alarm_at:
             self._set_alarm(due)

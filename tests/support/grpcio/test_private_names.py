@@ -178,7 +178,7 @@ async def test_an_aio_call_that_is_done_answers_without_waiting(peer, kind, end)
         [status] = await async_wait_for(lambda: statuses)
     codes = {"failed": "CANCELLED", "cancelled": "CANCELLED", "expired": "DEADLINE_EXCEEDED"}
     assert status.code.name == codes[end]
-    assert not internals.aio_succeeded(raw)
+    assert internals.aio_failure(raw) is not None
     assert internals.aio_was_cancelled_here(raw) == (end == "cancelled")
 
 
@@ -256,7 +256,7 @@ async def test_aio_messages_pass_as_bytes(peer):
         assert await internals.send(raw, None)
         assert await internals.receive(raw) is grpc.aio.EOF
         assert await raw.code() is StatusCode.OK
-        assert internals.aio_succeeded(raw)
+        assert internals.aio_failure(raw) is None
 
 
 async def test_a_send_that_meets_the_end_of_the_call_keeps_the_servers_status(peer):
