@@ -5,6 +5,7 @@ import itertools
 import math
 from collections import Counter
 from random import Random
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import grpc
@@ -152,16 +153,9 @@ class Channel:
         return exchange
 
     def multicallable(self, route, binding):
-        """For the blocking interface: the world runs while the caller waits."""
+        return Blocking(self, route)
 
-        def call(payload, timeout, *_):
-            exchange = self.send(timeout, self.world.work_for(payload, route, self.backend))
-            while exchange.status is None:
-                self.world.run(0.001)
-            if exchange.status is not OK:
-                raise BlockingFailure(exchange.status)
-
-        return call
+    new_multicallable = multicallable
 
     def check(self, done):
         self.world.call_soon(lambda: done(self.failed_pick()))
@@ -172,6 +166,29 @@ class Channel:
         exchange = self.send(timeout, lambda exchange: exchange.end(Status(Code.UNIMPLEMENTED, "")))
         exchange.add_done_callback(lambda exchange: done(exchange.status))
         self.heartbeats.append(exchange)
+
+
+class Blocking:
+    """Stands for a blocking multicallable: the world runs while the caller waits."""
+
+    def __init__(self, channel, route):
+        self._plain, self._route = channel, route
+        self._channel = SimpleNamespace(segregated_call=self._send)
+
+    def _send(self, payload, timeout):
+        channel = self._plain
+        exchange = channel.send(timeout, channel.world.work_for(payload, self._route, channel.backend))
+        return SimpleNamespace(exchange=exchange, cancel=lambda *_: exchange.cancel())
+
+    def with_call(self, payload, timeout, *_):
+        exchange = self._channel.segregated_call(payload, timeout).exchange
+        while exchange.status is None:
+            self._plain.world.run(0.001)
+        if exchange.status is not OK:
+            raise BlockingFailure(exchange.status)
+        return None, exchange
+
+    __call__ = with_call
 
 
 class BlockingFailure(grpc.RpcError):
