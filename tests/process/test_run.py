@@ -136,6 +136,34 @@ def test_checking_the_file_does_not_load_the_channel(tmp_path):
     assert "grpc_steady._channel" not in imports
 
 
+@pytest.mark.parametrize("damage", ["echo [ > steady.toml", "rm steady.toml"])
+def test_a_worker_that_starts_after_a_broken_edit_has_the_first_settings_until_it_is_mended(tmp_path, damage):
+    (tmp_path / "steady.toml").write_text('targets."*".zone = "zürich"', encoding="utf-8")
+    worker = """
+import grpc, logging.handlers, pathlib, queue
+from grpc_slow.testing import wait_for
+logging.getLogger().addHandler(logging.handlers.QueueHandler(logged := queue.Queue()))
+channel = grpc.insecure_channel("a:1")
+assert "last good settings" in logged.get(timeout=10).getMessage()
+print(ascii(channel.snapshot().policy.zone))
+pathlib.Path("steady.toml").write_text('targets."*".zone = "b"')
+wait_for(lambda: channel.snapshot().policy.zone == "b")
+"""
+    shell = ["sh", "-c", f'{damage}; exec "$@"', "sh"]
+    assert output("--config=steady.toml", *shell, *PYTHON, worker, cwd=tmp_path) == ascii("zürich")
+
+
+def test_another_file_that_the_program_names_must_still_be_good(tmp_path):
+    (tmp_path / "steady.toml").write_text("")
+    program = "import grpc_steady; grpc_steady.install(config='other.toml')"
+    assert "other.toml: No such file" in run("--config=steady.toml", *PYTHON, program, cwd=tmp_path).stderr
+
+
+def test_the_largest_file_does_not_overflow_the_environment(tmp_path):
+    (tmp_path / "steady.toml").write_text("#" * 2**20)
+    assert output("--config", tmp_path / "steady.toml", "echo", "ran") == "ran"
+
+
 def test_a_broken_file_stops_the_start_unless_the_switch_is_off(tmp_path):
     (tmp_path / "steady.toml").write_text('targets."*".zone = 1')
     done = run("echo", "ran", GRPC_STEADY_CONFIG=str(tmp_path / "steady.toml"))

@@ -19,6 +19,8 @@ from grpc_steady._policy.toml_values import known_keys, quoted, table, unquoted
 from grpc_steady._support.text import printable
 
 VERSION = 1
+# The variable in which `grpc-steady run` leaves the file's path, a newline, and the content that it checked.
+AT_START = "GRPC_STEADY_CONFIG_AT_START"
 # A Kubernetes ConfigMap holds no more.
 MAX_SIZE = 1024 * 1024
 # tomllib's time grows with the square of a dotted key's length.

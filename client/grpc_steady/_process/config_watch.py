@@ -73,7 +73,7 @@ class ConfigWatch:
         path, content, config = "", b"", Config()
         if name:
             path = os.path.abspath(name)  # the program may change its directory
-            config = config_file.parse(path, content := config_file.read_bytes(path))
+            content, config = _first_reading(path)
         self._name, self._path, self.config = name, path, config
         self._judged = self._last_read = content
         self._apply(config)
@@ -100,9 +100,20 @@ class ConfigWatch:
                 self.config = config_file.parse(path, reading)
                 self._apply(self.config)
         except ValueError as error:
-            logger.error("%s. The last good settings stay in force", error)
+            logger.error("%s (the last good settings stay in force)", error)
         else:
             logger.info("config file %r is now in force", path)
+
+
+def _first_reading(path: str) -> tuple[bytes, Config]:
+    """A worker that starts after a broken edit goes by what `grpc-steady run` found at the start."""
+    try:
+        return (content := config_file.read_bytes(path)), config_file.parse(path, content)
+    except ValueError:
+        checked, _, text = os.environ.get(config_file.AT_START, "").partition("\n")
+        if checked != path:
+            raise
+    return (content := os.fsencode(text)), config_file.parse(path, content)
 
 
 def _read(path: str) -> bytes | str:

@@ -9,6 +9,7 @@ import sys
 
 _BOOTSTRAP = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "bootstrap")
 _USAGE, _CANNOT_RUN, _NOT_FOUND = 2, 126, 127  # the last two as in a shell
+_LONGEST_COPY = 30_000  # every system allows a variable of this size
 _HELP = """usage: grpc-steady run [--config FILE] [--] PROGRAM [ARGUMENT...]
 
 Run a Python program, and its child processes, with steady channels in place of grpcio's.
@@ -45,9 +46,11 @@ def run(words: list[str]) -> int:
         return _fail("name the program to run (see --help)", _USAGE)
     environment = dict(os.environ)
     if config:
-        if problem := _problem_with(config):
-            return _fail(problem, _USAGE)
-        environment["GRPC_STEADY_CONFIG"] = os.path.abspath(config)
+        environment["GRPC_STEADY_CONFIG"] = path = os.path.abspath(config)
+        try:
+            environment |= _check(path)
+        except ValueError as error:
+            return _fail(str(error), _USAGE)
     others = [entry for entry in _python_path() if entry != _BOOTSTRAP]
     environment["PYTHONPATH"] = os.pathsep.join([_BOOTSTRAP, *others])
     return _become(words, environment)
@@ -66,7 +69,8 @@ def _python_path() -> list[str]:
     return path.split(os.pathsep) if path else []
 
 
-def _problem_with(config: str) -> str | None:
+def _check(path: str) -> dict[str, str]:
+    """Return the variable that stands in for the file if an edit breaks it."""
     from importlib.util import find_spec, module_from_spec
 
     # The package's __init__ would load the whole channel, in a process that is about to be replaced.
@@ -75,14 +79,11 @@ def _problem_with(config: str) -> str | None:
     from grpc_steady._process import switch
 
     if switch.is_off():
-        return None
+        return {}
     from grpc_steady._policy import config_file
 
-    try:
-        config_file.parse(config, config_file.read_bytes(config))
-    except ValueError as error:
-        return str(error)
-    return None
+    config_file.parse(path, content := config_file.read_bytes(path))
+    return {config_file.AT_START: f"{path}\n{os.fsdecode(content)}" if len(content) <= _LONGEST_COPY else ""}
 
 
 def _become(command: list[str], environment: dict[str, str]) -> int:
