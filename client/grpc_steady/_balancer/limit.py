@@ -20,8 +20,8 @@ _DEEPEST_CUT, _SLIGHTEST_CUT = 0.5, 0.9  # Envoy's floor of the gradient, and Ne
 
 
 class AdaptiveLimit:
-    def __init__(self, start: float, floor: float = 1) -> None:
-        self.value, self._floor = start, floor
+    def __init__(self, start: float) -> None:
+        self.value = start
         self._unloaded: dict[MethodStats, float] = {}
         self._slowdowns: list[float] = []
         self._most_open = self._left_over = 0
@@ -47,10 +47,10 @@ class AdaptiveLimit:
             self._slowdowns, self._most_open = [], 0
 
     def _adjust(self, slowdowns: list[float], still_open: int) -> None:
-        quarter = len(slowdowns) // 4
-        if slowdowns[quarter // 2 - 1] > _TOLERANCE or slowdowns[-quarter] == math.inf:
+        eighth = len(slowdowns) // 8
+        if slowdowns[eighth - 1] > _TOLERANCE or slowdowns[-2 * eighth] == math.inf:
             self._has_met_a_queue, self._left_over = True, still_open
-            self._cut(slowdowns[2 * quarter], overloaded=slowdowns[-1] == math.inf)
+            self._cut(slowdowns[len(slowdowns) // 2], overloaded=slowdowns[-1] == math.inf)
             return
         self._before_cuts = None
         if self._most_open + 1 > self.value:
@@ -59,15 +59,8 @@ class AdaptiveLimit:
     def _cut(self, slowdown: float, *, overloaded: bool) -> None:
         in_use = min(self.value, self._most_open)
         limit, worst = self._before_cuts or (in_use, 0)
-        if (
-            worst
-            and in_use <= max(limit / 4, self._floor)
-            and not overloaded
-            and slowdown > _SLIGHTEST_CUT * worst
-        ):
+        if worst and in_use <= max(limit / 4, 1) and not overloaded and slowdown > _SLIGHTEST_CUT * worst:
             self.value, self._unloaded, self._before_cuts = limit, {}, None
         else:
             self._before_cuts = limit, max(slowdown, worst)
-            self.value = max(
-                in_use * min(max(_TOLERANCE / slowdown, _DEEPEST_CUT), _SLIGHTEST_CUT), self._floor
-            )
+            self.value = max(in_use * min(max(_TOLERANCE / slowdown, _DEEPEST_CUT), _SLIGHTEST_CUT), 1)

@@ -13,7 +13,7 @@ from grpc import StatusCode
 from grpc_steady._balancer.limit import AdaptiveLimit
 from grpc_steady._balancer.method import MethodStats
 
-_FIRST_LIMIT = 2  # low, so that the first calls show the unloaded latency
+_FIRST_LIMIT = 1  # low, so that the first calls show the unloaded latency
 _OVERLOAD_LASTS = 2.0  # after a refusal
 
 
