@@ -1,7 +1,13 @@
 """The channel's side of `Admission`, against real servers."""
 
+import json
+import os
+import signal
+import subprocess
+import sys
 from collections import Counter
 from contextlib import ExitStack, closing
+from functools import partial
 
 import grpc
 import pytest
@@ -283,3 +289,102 @@ def test_a_busy_fleet_loses_no_call_to_a_drain(servers, connect):
         load.more(30)
         backends[0].drain()
     load.assert_flawless(*backends)
+
+
+def test_a_large_request_to_a_method_that_does_not_count_waits_for_no_worker(fleet, connect):
+    servers = fleet(2)
+    client = connect(servers).ready(2)
+    for server in servers:
+        server.occupy()
+    small = client.start("Post", id="small")
+    wait_for_places(servers)
+    with fails("UNIMPLEMENTED"):  # so it has reached a server
+        client.start("Get", payload=bytes(100_000)).result()
+    wait_for_places(servers)
+    servers[0].release()
+    assert small.result().id == "small"
+
+
+def test_places_use_up_none_of_a_servers_concurrent_calls(fleet, connect, monkeypatch):
+    monkeypatch.setattr(grpc, "server", partial(grpc.server, maximum_concurrent_rpcs=3))
+    servers, client = full_fleet(fleet, connect)
+    calls = []
+    for number in range(4):
+        calls.append(client.start("Post", id=str(number)))
+        wait_for_places(servers, number + 1)
+    servers[0].release()
+    assert [call.result().id for call in calls] == list("0123")
+
+
+CALLER = """
+import sys, grpc_steady
+from grpc_steady._call import search
+search._ROUND_TRIPS_IN_A_CALL = search._PATIENCE_IN_ROUND_TRIPS = 0
+search._LONG_LINE = search._LEAST_PLACE_LIFE = 1000
+channel = grpc_steady.insecure_channel(sys.argv[1])
+while not sys.stdin.readline().strip():
+    print(sum(each.state == "ready" for each in channel.snapshot().connections), flush=True)
+    channel.unary_unary("/own.Service/Work")(b"")
+channel.unary_unary("/own.Service/Work")(b"lost")
+"""
+
+
+@both_kinds
+@pytest.mark.parametrize("style", ["sync"])
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_a_process_that_stops_with_places_delays_the_next_caller_only_briefly(kind, fate, fleet, connect):
+    servers = fleet(2, kind)
+    command = [sys.executable, "-c", CALLER, "ipv4:" + ",".join(server.address for server in servers)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            wait_for(lambda: print(file=process.stdin, flush=True) or process.stdout.readline() == "2\n")
+            client = connect(servers).ready(2)
+            for server in servers:
+                server.occupy()
+            print("call", file=process.stdin, flush=True)
+            wait_for_places(servers)
+            call = client.start("Post", id="next")
+            wait_for_places(servers, 2)
+            process.send_signal(fate)
+            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT)
+            for server in servers:
+                server.release()
+            assert call.result().id == "next"
+            wait_for_places(servers, 0)
+        finally:
+            process.kill()
+    assert writes(servers) == {b"next": 1}
+
+
+def test_a_call_with_a_place_at_a_server_that_drains_runs_once_elsewhere(fleet, connect):
+    drains = []
+
+    def interceptors(module, admission):
+        drains.append(module.Drain(notice=0))
+        return [drains[-1], admission]
+
+    leaving, staying = servers = fleet(2, "aio", interceptors=interceptors)
+    client = connect(servers).ready(2)
+    for server in servers:
+        server.occupy()
+    call = client.start("Post", id="x")
+    wait_for_places(servers)
+    leaving.background.run(drains[0].give_notice())
+    leaving.release()
+    leaving.wait_for_load(running=0, places=0)
+    staying.release()
+    assert call.result().server == staying.address
+    assert writes(servers) == {b"x": 1}
+
+
+def test_a_service_configs_ring_hash_keeps_each_key_on_one_server(fleet, connect):
+    config = {"loadBalancingConfig": [{"ring_hash_experimental": {"requestHashHeader": "x-user"}}]}
+    servers = fleet(3)
+    by_config = connect(servers, options=[("grpc.service_config", json.dumps(config))]).ready(3)
+    by_policy = connect(servers[::-1], methods={"*": Method(affinity="x-user")}).ready(3)
+    owners = [
+        {client.post(metadata=[("x-user", str(user))]).server for client in (by_config, by_config, by_policy)}
+        for user in range(30)
+    ]
+    assert {len(each) for each in owners} == {1}
+    assert len(set().union(*owners)) > 1

@@ -16,7 +16,7 @@ from grpc_slow.testing import wait_for
 from grpc_slow.testing.background import Background
 from grpc_slow.v1.slow_pb2 import PostRequest, Reply
 from grpc_steady._support import wire
-from grpc_steady._support.worker import timers
+from grpc_steady.server._sync_admission import timers
 from tests.server.calls import plain_channel
 
 NONCE = "0123456789abcdef"

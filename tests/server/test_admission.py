@@ -373,3 +373,29 @@ def test_grpc_slow_can_finish_a_cancelled_delay_as_a_thread_would(kit):
         cancelled.cancel()
         stub.Post(PostRequest())
     assert time.monotonic() - began >= 0.3
+
+
+def test_an_interceptor_may_use_a_steady_channel_while_a_waiting_call_is_refused(admitting, caller, server):
+    """grpcio runs interceptors under the lock that the end of a refused call needs."""
+    asking, checked = threading.Event(), threading.Event()
+
+    class RemoteAuth(grpc.ServerInterceptor):
+        def intercept_service(self, continuation, details):
+            if KEY in details.invocation_metadata:
+                asking.set()
+                guarded.wait_for_load(waiting=0)
+                with grpc_steady.insecure_channel(server.address) as channel:
+                    grpc.channel_ready_future(channel).result(5)
+                checked.set()
+            return continuation(details)
+
+    guarded = admitting("sync", interceptors=lambda _, admission: [RemoteAuth(), admission])
+    plain = caller(guarded)
+    held, late = guarded.hold(plain.channel), plain.work.future(b"late", timeout=1)
+    guarded.wait_for_load(waiting=1)
+    call = plain.work.future(b"authorised", metadata=[KEY])
+    assert asking.wait(10)
+    assert checked.wait(10)
+    guarded.release()
+    assert [held.result(), call.result()] == guarded.ran
+    assert late.exception()

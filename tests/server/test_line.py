@@ -138,7 +138,7 @@ def add(line, **fields):
 
 def test_losing_hasty_calls_sheds_none_that_has_more_time():
     line = full_line()
-    reasons = [add(line, deadline=1).reason for _ in range(100)]
+    reasons = [add(line, deadline=0.99).reason for _ in range(100)]
     assert reasons[:10] == [None] * 9 + ["deadline"]
     assert line.load(0).overloaded
     assert [add(line, deadline=limit).reason for limit in (1.4, 10, math.inf)] == ["overload", None, None]
@@ -172,3 +172,17 @@ def test_a_cheap_call_waits_unless_the_line_stands_still():
     assert {call.state for call in calls} == {State.WAITING}
     line.look_at(calls[0], calls[0].due)
     assert calls[0].reason == "busy"
+
+
+def test_a_line_of_cheap_calls_is_not_judged_by_the_cost_of_dear_ones():
+    line = Line(1, 100, "name", str)
+    for method, cost in [("cheap", 0.005)] * 3 + [("dear", 1)] * 4:
+        assert line.walk_in(0)
+        line.finish(method, -cost, 0)
+    assert line.walk_in(0)
+    cheap = [Waiter(arrived=0, deadline=2, method="cheap") for _ in range(40)]
+    dear = [Waiter(arrived=0, deadline=3, method="dear") for _ in range(3)]
+    for call in (*cheap, *dear):
+        line.add_call(call, 0)
+    assert {call.state for call in cheap} == {State.WAITING}
+    assert [call.reason for call in dear] == [None, None, "deadline"]

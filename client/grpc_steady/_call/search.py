@@ -17,6 +17,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Protocol
+from weakref import WeakSet
 
 from grpc_steady._support.wire import DEFAULT_PATIENCE, GREETINGS, Full
 
@@ -81,6 +82,7 @@ class Fleet:
         """After this, a first attempt need not ask for its `first_step`."""
         self.round_trip = 0.0
         self.open_places = 0
+        self.refused_methods: WeakSet[object] = WeakSet()
         self._round_trips: deque[float] = deque(maxlen=9)
         self._latest = Full("", 1, 0, 0, 0, overloaded=False, even=False)
         self._refused_at = self._long_lines_until = -math.inf

@@ -55,9 +55,11 @@ class Seeker:
         if self._route.streams_requests:
             return picked
         choices = self._choices(picked)
-        if self._large:  # it takes its places before any server has refused it
+        # Until a method has been refused, it may be one that needs no worker.
+        large = self._large and self._route.stats in self._core.fleet.refused_methods
+        if large:  # it may take places while its zone has room
             choices = [each for each in choices if _is_far(self._core, each) == _is_far(self._core, picked)]
-        step = self._core.fleet.first_step(picked, choices, self._large, now)
+        step = self._core.fleet.first_step(picked, choices, large, now)
         if isinstance(step, Send):
             self._headers = _headers(step.patience)
             return picked
@@ -67,6 +69,7 @@ class Seeker:
 
     def refused(self, connection: Connection, full: wire.Full, started: float, now: float) -> None:
         self._search.refused(connection, full, now - started, now)
+        self._core.fleet.refused_methods.add(self._route.stats)
         self._last = connection
 
     def begin(self, now: float) -> Connection | None:

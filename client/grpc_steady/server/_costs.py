@@ -20,9 +20,9 @@ class Costs:
         elif len(self._by_method) < _MOST_METHODS:
             self._by_method[method] = deque((cost,), _RECENT_OF_METHOD)
 
-    def mean(self) -> float | None:
+    def mean(self, method: str | None = None) -> float | None:
         """The dearest call is left out, since one that loaded a model says nothing about the rest."""
-        recent = self._all
+        recent = self._all if method is None else self._by_method.get(method, ())
         return max(sum(recent) - max(recent), 0) / (len(recent) - 1) if len(recent) > 1 else None
 
     def are_even(self) -> bool:

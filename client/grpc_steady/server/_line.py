@@ -66,9 +66,9 @@ class Line:
         self._workers, self._max_waiting = workers, max_waiting
         self._name, self._new_ticket = name, new_ticket
         self._running = 0
-        self._calls: OrderedDict[Waiter, None] = OrderedDict()
+        self._calls: OrderedDict[Waiter, float] = OrderedDict()  # each with its likely cost
         self._places: OrderedDict[Waiter, None] = OrderedDict()
-        self._shares = 0.0
+        self._work = self._shares = 0.0
         self._offers: dict[str | None, Waiter] = {}
         self._costs, self._overload = Costs(), Overload(workers)
         self._last_start = self._idle_counted = -math.inf
@@ -110,7 +110,8 @@ class Line:
         if self._running < self._workers:
             self._admit(call, now)
         else:
-            self._calls[call] = None
+            self._calls[call] = cost = self._costs.mean(call.method) or self._costs.mean() or 0
+            self._work += cost
             self._calls.move_to_end(call, last=place is None)
             self._set_due(call, min(self._last_chance(call), now + max(call.patience, _STUCK)))
         self._fill(now)
@@ -153,7 +154,7 @@ class Line:
         if self._running == self._workers:
             if waiting >= self._max_waiting:
                 return "line full"
-            if now + waiting * (cost or 0) / self._workers >= self._last_chance(call):
+            if now + self._work / self._workers >= self._last_chance(call):
                 return "deadline"
         if waiting and wait > self._overload.longest_wait(left):
             return "overload"
@@ -202,7 +203,8 @@ class Line:
             del self._places[waiter]
             self._shares = self._shares - waiter.share if self._places else 0
         else:
-            self._calls.pop(waiter, None)
+            cost = self._calls.pop(waiter, 0)
+            self._work = self._work - cost if self._calls else 0
         waiter.state, waiter.due = state, math.inf
         self.changed.append(waiter)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import queue
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -14,7 +15,7 @@ import grpc
 from grpc_steady._policy import checks
 from grpc_steady._support import grpcio_server, wire
 from grpc_steady._support.log import logger
-from grpc_steady._support.worker import timers
+from grpc_steady._support.worker import Worker
 from grpc_steady.server._desk import REFUSAL_CODE, Desk, Handler, Visitor
 from grpc_steady.server._handlers import behaviour_of, with_behaviour
 from grpc_steady.server._line import DEFAULT_MAX_WAITING, State
@@ -27,6 +28,12 @@ class _Thread(threading.local):
 
 
 _this_thread = _Thread()
+
+# Not the channels' thread: ending a call takes the lock under which grpcio runs interceptors, and an
+# interceptor may be waiting for a channel.
+timers = Worker("grpc-steady-admission")
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=timers.reset)
 
 
 class Admission(grpc.ServerInterceptor):
@@ -186,6 +193,7 @@ class _PlaceDoor(ThreadPoolExecutor):
 
     def submit(self, run: Callable[..., Any], /, *job: Any, **_: Any) -> Future[Any]:
         stream, ended = grpcio_server.PendingCall(job), Future[None]()
+        ended.set_result(None)  # or it would count towards the server's maximum_concurrent_rpcs
 
         def wake(place: Visitor, state: State) -> None:
             if state is State.OFFERED:
@@ -193,7 +201,6 @@ class _PlaceDoor(ThreadPoolExecutor):
                     stream.context.send_initial_metadata(place.ticket_headers())
             else:
                 stream.end(grpc.StatusCode.OK, "", ())
-                ended.set_result(None)
 
         place = self._desk.add_place(stream.context, wake)
         stream.context.add_callback(functools.partial(self._desk.leave, place))
