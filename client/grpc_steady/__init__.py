@@ -8,7 +8,8 @@ from grpc_steady._call.deadlines import deadline
 from grpc_steady._channel.snapshot import ConnectionSnapshot, Snapshot
 from grpc_steady._install import install, uninstall
 from grpc_steady._policy.method import Hedge, Method, Retry
-from grpc_steady._policy.policy import Budget, Heartbeat, Keepalive, Policy, SizeLimits, Throttle
+from grpc_steady._policy.policy import Policy
+from grpc_steady._policy.values import Budget, Heartbeat, Keepalive, SizeLimits, Throttle
 from grpc_steady._process.channels import snapshots
 from grpc_steady._resolver.custom import Feed, Watch
 from grpc_steady._resolver.endpoint import Endpoint

@@ -22,7 +22,7 @@ from grpc_steady._balancer.effects import Effects, Order
 from grpc_steady._balancer.pool import Pool
 from grpc_steady._policy.checks import seconds, seconds_or_never
 from grpc_steady._policy.options import Settings
-from grpc_steady._policy.policy import Keepalive
+from grpc_steady._policy.values import Keepalive
 from grpc_steady.events import Eject, Restore
 
 RECHECK = 10.0  # how long an open call may leave a connection silent once it has answered others

@@ -3,7 +3,8 @@
 import math
 
 from grpc_steady._policy.method import Hedge, Retry
-from grpc_steady._policy.policy import Budget, Policy, Throttle
+from grpc_steady._policy.policy import Policy
+from grpc_steady._policy.values import Budget, Throttle
 
 _TOKEN = 1000  # gRFC A6 counts in thousandths
 

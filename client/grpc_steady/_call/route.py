@@ -6,8 +6,9 @@ from typing import Any, Literal
 from grpc_steady._balancer.method import MethodStats
 from grpc_steady._call.budget import Budgets, Throttled
 from grpc_steady._policy.checks import seconds_or_never
-from grpc_steady._policy.method import Hedge, Retry, matching
+from grpc_steady._policy.method import Hedge, Retry
 from grpc_steady._policy.options import Settings
+from grpc_steady._policy.patterns import matching
 from grpc_steady._policy.policy import Policy
 
 Kind = Literal["unary_unary", "unary_stream", "stream_unary", "stream_stream"]

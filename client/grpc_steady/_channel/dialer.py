@@ -9,7 +9,7 @@ from grpc_steady._balancer.connection import Connection
 from grpc_steady._call.runtime import GrpcioChannel, Runtime
 from grpc_steady._policy.checks import seconds
 from grpc_steady._policy.options import Options, Settings, connection_options
-from grpc_steady._policy.policy import Keepalive
+from grpc_steady._policy.values import Keepalive
 from grpc_steady._resolver.destination import Destination
 
 Credentials = grpc.ChannelCredentials | Callable[[], grpc.ChannelCredentials]

@@ -11,7 +11,7 @@ from grpc_steady._balancer.effects import Order
 from grpc_steady._call.dispatcher import Dispatcher
 from grpc_steady._channel.dialer import Dialer
 from grpc_steady._policy.checks import seconds
-from grpc_steady._policy.policy import Heartbeat
+from grpc_steady._policy.values import Heartbeat
 from grpc_steady._support import grpcio_internals
 from grpc_steady._support.status import Status
 from grpc_steady._support.worker import in_background

@@ -1,9 +1,9 @@
 """Lays one source of settings over another."""
 
-from dataclasses import replace
-
+from grpc_steady._policy.method import under_budget
 from grpc_steady._policy.patterns import Layers, matches
-from grpc_steady._policy.policy import Budget, Policy
+from grpc_steady._policy.policy import Policy
+from grpc_steady._policy.values import Budget
 
 
 def overlay(weaker: Policy, stronger: Policy) -> Policy:
@@ -18,8 +18,10 @@ def overlay(weaker: Policy, stronger: Policy) -> Policy:
     elif weaker.connections_per_address > wins.get("max_connections_per_address", float("inf")):
         merged["connections_per_address"] = stronger.max_connections_per_address
     if weaker.methods:
-        below = under_budget(weaker) if isinstance(wins.get("retry_budget"), Budget) else weaker
-        merged["methods"] = Layers(below.methods, stronger.methods)
+        below = (
+            under_budget(weaker.methods) if isinstance(wins.get("retry_budget"), Budget) else weaker.methods
+        )
+        merged["methods"] = Layers(below, stronger.methods)
     if weaker.size_limits:
         merged["size_limits"] = {
             name: limits
@@ -27,17 +29,3 @@ def overlay(weaker: Policy, stronger: Policy) -> Policy:
             if not any(matches(pattern, name) for pattern in stronger.size_limits)
         } | dict(stronger.size_limits)
     return Policy(**merged)
-
-
-def under_budget(policy: Policy) -> Policy:
-    """The default budget spares a service config's retries. One that somebody asked for does not."""
-    tables = [
-        {
-            pattern: replace(method, retry=replace(retry, budgeted=True))
-            if (retry := method.given().get("retry"))
-            else method
-            for pattern, method in table.items()
-        }
-        for table in Layers(policy.methods).tables
-    ]
-    return replace(policy, methods=Layers(*tables))

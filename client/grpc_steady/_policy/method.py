@@ -4,7 +4,7 @@ import enum
 import re
 import sys
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from types import NoneType
 from typing import Any
 
@@ -12,7 +12,7 @@ import grpc
 
 from grpc_steady._policy import checks
 from grpc_steady._policy.checks import Duration
-from grpc_steady._policy.patterns import matching as matching
+from grpc_steady._policy.patterns import Layers, matching
 
 MAX_ATTEMPTS = 100  # more is a typo, and a retry storm
 MIN_MULTIPLIER, MAX_MULTIPLIER = 0.001, 1000  # their 100th power is still a float
@@ -153,6 +153,20 @@ def effective(methods: Mapping[str, Method], name: str, *, streaming: bool) -> M
     if streaming or not merged["idempotent"]:
         merged["hedge"] = None
     return Method(**merged)
+
+
+def under_budget(methods: Mapping[str, Method]) -> Layers[Method]:
+    """The default budget spares a service config's retries. One that somebody asked for does not."""
+    tables = [
+        {
+            pattern: replace(method, retry=replace(retry, budgeted=True))
+            if (retry := method.given().get("retry"))
+            else method
+            for pattern, method in table.items()
+        }
+        for table in Layers(methods).tables
+    ]
+    return Layers(*tables)
 
 
 def _declared_idempotent(name: str) -> bool:

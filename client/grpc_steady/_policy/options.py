@@ -10,8 +10,9 @@ from grpc_steady._policy.checks import seconds, seconds_or_never
 from grpc_steady._policy.given_options import LARGEST_INT, GivenOptions
 from grpc_steady._policy.given_options import Options as Options
 from grpc_steady._policy.merge import overlay
-from grpc_steady._policy.policy import Keepalive, Policy
+from grpc_steady._policy.policy import Policy
 from grpc_steady._policy.service_config_option import ServiceConfigOption
+from grpc_steady._policy.values import Keepalive
 from grpc_steady._support import plain_grpcio, wire
 
 # What grpcio, and we, keep of a call's requests in order to send them again.

@@ -5,76 +5,22 @@ from dataclasses import dataclass, field
 from types import MappingProxyType, NoneType
 from typing import Any, Literal, get_args
 
-from grpc_steady._policy import checks
+from grpc_steady._policy import checks, service_config
 from grpc_steady._policy.checks import Duration
 from grpc_steady._policy.method import Method, check_pattern, effective
 from grpc_steady._policy.patterns import Layers
 from grpc_steady._policy.stated import Stated
+from grpc_steady._policy.values import (
+    MAX_CONNECTIONS_PER_ADDRESS,
+    Balance,
+    Budget,
+    Heartbeat,
+    Keepalive,
+    SizeLimits,
+    Throttle,
+)
 
-Balance = Literal["fastest", "round_robin", "first"]
-
-MAX_CONNECTIONS_PER_ADDRESS = 256  # a typo must not use up the descriptors
-
-
-@dataclass(frozen=True, kw_only=True)
-class Keepalive:
-    """HTTP/2 pings. An untouched server ends a connection that pings more often than every 300 s."""
-
-    interval: Duration = 305.0
-    timeout: Duration = 20.0
-    without_calls: bool = False
-
-    def __post_init__(self) -> None:
-        for name in ("interval", "timeout"):
-            vars(self)[name] = checks.duration(f"Keepalive.{name}", getattr(self, name))
-        checks.instance("Keepalive.without_calls", self.without_calls, bool)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Heartbeat:
-    """A tiny call to a connection that has gone quiet. With no answer in `timeout`, it is taken out."""
-
-    timeout: Duration = 1.0
-
-    def __post_init__(self) -> None:
-        vars(self)["timeout"] = checks.duration("Heartbeat.timeout", self.timeout)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Budget:
-    """Extra attempts: each call earns `ratio` of one, and at most `burst` are saved up."""
-
-    ratio: float = 0.15
-    burst: int = 10
-
-    def __post_init__(self) -> None:
-        checks.number("Budget.ratio", self.ratio, most=100)
-        checks.count("Budget.burst", self.burst)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Throttle:
-    """A service config's `retryThrottling` (gRFC A6), in place of a `Budget`."""
-
-    max_tokens: float
-    token_ratio: float
-
-    def __post_init__(self) -> None:
-        checks.number("Throttle.max_tokens", self.max_tokens, least=0.001)
-        checks.number("Throttle.token_ratio", self.token_ratio, least=0.001)
-
-
-@dataclass(frozen=True, kw_only=True)
-class SizeLimits:
-    """The largest messages, in bytes. They can only lower the channel's own limits."""
-
-    request: int | None = None
-    response: int | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("request", "response"):
-            if getattr(self, name) is not None:
-                checks.count(f"SizeLimits.{name}", getattr(self, name), least=0, most=2**32 - 1)
+_SHORTEST_REFRESH = 0.01  # less is a busy loop against the DNS server
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +48,7 @@ class Policy(Stated):
     size_limits: Mapping[str, SizeLimits] = field(default_factory=dict, hash=False)
 
     def __post_init__(self, _stated: object) -> None:
-        least = {"dns_refresh": 0.01, "outage_wait": 0}
+        least = {"dns_refresh": _SHORTEST_REFRESH, "outage_wait": 0}
         for name in ("connection_lifetime", "idle_timeout", "connect_timeout", *least):
             if (value := getattr(self, name)) is not None:
                 vars(self)[name] = checks.duration(f"Policy.{name}", value, least=least.get(name, 0.001))
@@ -166,17 +112,14 @@ class Policy(Stated):
     @classmethod
     def from_service_config(cls, config: str | bytes | Mapping[str, Any], **fields: Any) -> Policy:
         """Read a standard gRPC service config. `fields` set what it has no words for."""
-        from grpc_steady._policy.service_config import read  # it builds on this module
-
-        return read(cls(**fields).given(), config)
+        return service_config.read(cls, cls(**fields).given(), config)
 
     @classmethod
     def behind_mesh(cls, **fields: Any) -> Policy:
-        """Leave balancing, retries and liveness to a proxy. Deadlines and connection upkeep stay."""
-        plain: dict[str, Any] = {"balance": "first", "heartbeat": None}
+        """Leave balancing and retries to a proxy. Deadlines and the replacing of old connections stay."""
         methods = dict(fields.pop("methods", {}))
         methods["*"] = Method(**{"retry": None} | methods.get("*", Method()).given())
-        return cls(**plain | fields, methods=methods)
+        return cls(balance=fields.pop("balance", "first"), **fields, methods=methods)
 
 
 def _rebuild(fields: dict[str, Any]) -> Policy:

@@ -1,11 +1,10 @@
 """Turns a standard gRPC service config into policy settings, with the meaning that gRFC A6 gives it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from grpc_steady._policy import checks
 from grpc_steady._policy.json_fields import Fields, load
-from grpc_steady._policy.merge import under_budget
 from grpc_steady._policy.method import (
     DEFAULTS,
     MAX_MULTIPLIER,
@@ -14,12 +13,12 @@ from grpc_steady._policy.method import (
     Method,
     Retry,
     check_pattern,
+    under_budget,
 )
-from grpc_steady._policy.policy import (
+from grpc_steady._policy.values import (
     MAX_CONNECTIONS_PER_ADDRESS,
     Balance,
     Budget,
-    Policy,
     SizeLimits,
     Throttle,
 )
@@ -51,7 +50,9 @@ HEDGING_KEYS = ("maxAttempts", "hedgingDelay", "nonFatalStatusCodes")
 RING_KEYS = ("requestHashHeader", "minRingSize", "maxRingSize")
 
 
-def read(own: dict[str, Any], config: str | bytes | Mapping[str, Any]) -> Policy:
+def read[Policy](
+    make: Callable[..., Policy], own: dict[str, Any], config: str | bytes | Mapping[str, Any]
+) -> Policy:
     """The policy that has the fields in `own` and those that `config` sets. They must not contradict."""
     try:
         top = Fields("", load(config), *TOP_LEVEL_KEYS)
@@ -61,7 +62,7 @@ def read(own: dict[str, Any], config: str | bytes | Mapping[str, Any]) -> Policy
         fields |= policy_fields(methods, sizes, for_all)
         patterns = fields.pop("methods", {})
         if isinstance(own.get("retry_budget"), Budget):
-            patterns = under_budget(Policy(methods=patterns)).methods
+            patterns = under_budget(patterns)
         patterns = dict(patterns)
         for pattern, method in own.get("methods", {}).items():
             given = patterns.get(pattern, method).given()
@@ -69,7 +70,7 @@ def read(own: dict[str, Any], config: str | bytes | Mapping[str, Any]) -> Policy
         fields = _joined(fields, own, "Policy.{}")
         if patterns:
             fields["methods"] = patterns
-        return Policy(**fields)
+        return make(**fields)
     except (TypeError, ValueError) as error:
         raise ValueError(f"invalid service config: {error}") from None
 

@@ -11,8 +11,9 @@ from typing import Any, NoReturn
 from grpc_steady._policy import checks, service_config
 from grpc_steady._policy.json_fields import MAX_CONFIG_SIZE, Fields, load
 from grpc_steady._policy.method import MAX_MULTIPLIER, MIN_MULTIPLIER, Retry
-from grpc_steady._policy.policy import MAX_CONNECTIONS_PER_ADDRESS, Policy, SizeLimits, Throttle
+from grpc_steady._policy.policy import Policy
 from grpc_steady._policy.service_config import BALANCERS, ENTRY_KEYS, RETRY_KEYS, RING_HASH, SIZES
+from grpc_steady._policy.values import MAX_CONNECTIONS_PER_ADDRESS, SizeLimits, Throttle
 from grpc_steady._support import plain_grpcio
 
 Note = Callable[[str], None]
@@ -224,7 +225,7 @@ def _known_part(config: Any) -> Any:
 def _refuse(config: bytes) -> NoReturn:
     # grpcio only logs its reason. The strict reader can mostly name the place.
     try:
-        service_config.read({}, _known_part(load(config)))
+        service_config.read(Policy, {}, _known_part(load(config)))
     except (ValueError, RecursionError) as error:
         raise ValueError(f"grpcio rejects the option grpc.service_config: {error}") from None
     raise ValueError(

@@ -57,15 +57,15 @@ class _PatientServer(dns.nameserver.Do53Nameserver):
     ) -> dns.message.Message:
         if max_size:  # over TCP
             return super().query(request, timeout, source, source_port, max_size, *more, **named)
-        with socket.socket(dns.inet.af_for_address(self.address), socket.SOCK_DGRAM) as link:
-            link.setblocking(False)
-            link.connect(dns.inet.low_level_address_tuple((self.address, self.port)))
+        with socket.socket(dns.inet.af_for_address(self.address), socket.SOCK_DGRAM) as sock:
+            sock.setblocking(False)
+            sock.connect(dns.inet.low_level_address_tuple((self.address, self.port)))
             for wait in _RESEND_AFTER:
                 until = time.time() + wait
                 with contextlib.suppress(dns.exception.Timeout):
-                    dns.query.send_udp(link, request, None, until)
+                    dns.query.send_udp(sock, request, None, until)
                     reply: dns.message.Message = dns.query.receive_udp(
-                        link, None, until, raise_on_truncation=True, ignore_errors=True, query=request
+                        sock, None, until, raise_on_truncation=True, ignore_errors=True, query=request
                     )[0]
                     return reply
         raise TimeoutError("no reply")

@@ -20,9 +20,8 @@ from grpc_steady._support.fork_gate import fork_gate
 from grpc_steady._support.log import guarded
 from grpc_steady._support.timers import Timer
 
-# The pause before a watch runs again doubles while its runs are short. It is less by up to half, because
-# all clients lose a source at the same moment.
-FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0  # before a watch runs again: it doubles while the runs are short
+_JITTER = 0.5  # all clients lose a source at the same moment
 
 
 class Run:
@@ -137,7 +136,7 @@ class Watching(Resolver):
                     self._run = None
             if now() - started > LONGEST_PAUSE:
                 pause = FIRST_PAUSE
-            stop.wait(pause * random.uniform(0.5, 1))
+            stop.wait(pause * random.uniform(1 - _JITTER, 1))
             pause = min(2 * pause, LONGEST_PAUSE)
 
     def accept(self, run: Run, resolution: Resolution) -> None:

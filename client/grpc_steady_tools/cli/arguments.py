@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn, get_args
 
 from grpc_steady._policy.method import MAX_ATTEMPTS
-from grpc_steady._policy.policy import MAX_CONNECTIONS_PER_ADDRESS, Balance
+from grpc_steady._policy.values import MAX_CONNECTIONS_PER_ADDRESS, Balance
 from grpc_steady._support.durations import parse_duration
 from grpc_steady._support.text import printable
 from grpc_steady_tools.cli.exits import Exit

@@ -7,7 +7,8 @@ from typing import Any
 from google.protobuf.descriptor import MethodDescriptor
 
 from grpc_steady._policy.method import Hedge, Method, Retry
-from grpc_steady._policy.policy import Keepalive, Policy
+from grpc_steady._policy.policy import Policy
+from grpc_steady._policy.values import Keepalive
 from grpc_steady_tools.cli.caller import method_name
 from grpc_steady_tools.cli.exits import CommandError
 from grpc_steady_tools.cli.inputs import read_service_config

@@ -5,8 +5,9 @@ import math
 from dataclasses import dataclass, field
 
 from grpc_steady._policy import checks
-from grpc_steady._policy.policy import Keepalive, Policy
+from grpc_steady._policy.policy import Policy
 from grpc_steady._policy.toml_values import kinds_of, quoted, written
+from grpc_steady._policy.values import Keepalive
 from grpc_steady._support.durations import format_duration
 from grpc_steady_tools.probe.findings import REPORTED_HEALTH, Findings
 

@@ -88,15 +88,15 @@ class Api:
             "User-Agent": "grpc-steady",
         }
         with (
-            self._connect() as link,
+            self._connect() as sock,
             contextlib.closing(http.client.HTTPConnection(*self._address)) as connection,
         ):
-            connection.sock = link
+            connection.sock = sock
             connection.request("GET", f"{path}?{urlencode(query)}", headers=headers)
             with connection.getresponse() as response:
                 if response.status != http.client.OK:
                     raise Refused(response.status, _message(response))
-                link.settimeout(silence)
+                sock.settimeout(silence)
                 yield response
 
     @contextlib.contextmanager
@@ -112,8 +112,8 @@ class Api:
                     raise InterruptedError
                 self._handle = handle
             try:
-                with context.wrap_socket(plain, server_hostname=self._address[0]) as link:
-                    yield link
+                with context.wrap_socket(plain, server_hostname=self._address[0]) as sock:
+                    yield sock
             finally:
                 with self._lock:
                     self._handle = None
