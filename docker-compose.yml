@@ -7,6 +7,7 @@ x-server: &server
   stop_grace_period: 30s # a drain gives open calls 25 s
   environment:
     GRPC_SLOW_MAX_CONNECTION_AGE: 10s
+    GRPC_SLOW_WORKERS: 1 # with Admission, so a call that finds a server busy goes to another
   networks:
     default:
       aliases: [slow]
@@ -38,6 +39,16 @@ services:
       -d '{"delay": "0.2s"}'
       -d '{"failure": {"fail_first": 1}}'
       -d '{"delay": "2s"}'
+
+  # A second client, which now and then finds a server busy with the first one's call. It logs attempts.
+  neighbour:
+    build: .
+    healthcheck: {disable: true}
+    depends_on: [server, replica, guest]
+    command: >-
+      grpc-steady call slow:50051 slow.v1.Slow/Post --plaintext
+      --forever --interval 500ms --max-time 5s --dns-refresh 2s --verbose
+      -d '{"delay": "0.3s"}'
 
   grpcurl:
     profiles: [grpcurl]

@@ -20,8 +20,8 @@ def compose(*arguments):
     return run("docker", "compose", "--project-name", "grpc-steady-check", *arguments, cwd=ROOT)
 
 
-def log():
-    return compose("logs", "--no-log-prefix", "client")
+def log(service="client"):
+    return compose("logs", "--no-log-prefix", service)
 
 
 def inspect(service):
@@ -53,6 +53,11 @@ def test_the_log_shows_all_four_things_within_30_seconds(started_at):
         time.sleep(0.5)
     assert not missing, log()
     assert len(backends_since(0)) >= 2
+
+
+def test_a_write_that_finds_a_server_busy_goes_to_another():
+    wait_for(lambda: re.search(r"\(server full\)\n(.*\n)*.*call \d+: OK .* 2 attempts", log("neighbour")), 60)
+    assert not FAILED_CALL.findall(log("neighbour"))
 
 
 def test_the_servers_are_healthy_and_not_root():
