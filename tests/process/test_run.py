@@ -97,6 +97,22 @@ def test_what_the_program_does_first_is_respected(before, kind):
     assert output(*PYTHON, f"{before}; {KIND}") == kind
 
 
+def test_the_first_channel_may_race_with_a_thread_that_imports_the_package():
+    program = f"""
+import sys, threading
+other = threading.Thread(target=lambda: print(__import__("grpc_steady").install.__name__))
+def let_it_in(event, arguments):
+    if event == "import" and arguments[0] == "grpc_steady" and other.ident is None:
+        other.start()
+        other.join(1)  # it ends, unless it waits for us
+sys.addaudithook(let_it_in)
+{KIND}
+other.join()
+"""
+    done = run(*PYTHON, program)
+    assert (sorted(done.stdout.split()), done.stderr) == (["grpc_steady", "install"], "")
+
+
 def test_an_existing_sitecustomize_runs_too(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import grpc\nMINE = 'mine'")
     program = f"import sitecustomize; print(sitecustomize.MINE); {KIND}"

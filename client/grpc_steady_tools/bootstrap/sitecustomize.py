@@ -79,6 +79,8 @@ def _install_at_first_channel(grpc: "Any") -> None:
 
 def _install() -> None:
     try:
+        # The package first: a thread that imports it takes the two import locks in that order.
+        __import__("grpc_steady")
         from grpc_steady._install import install_by_default
     except (ImportError, SyntaxError) as error:
         _say_missing(f"cannot be loaded ({error})")
