@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any, Protocol
@@ -28,6 +29,7 @@ from grpc_steady._support.log import logger
 from grpc_steady._support.status import CANNOT_SERIALIZE, EXPIRED, Pairs, Status
 
 MAX_ROUTES = 4096  # far more methods than a program has, unless it makes names up
+_LOOK_EVERY, _MOST_LOOKS = 0.0001, 50  # bounded, since a signal handler may be the one that waits
 
 # The route, the serialized request, the metadata, the affinity key, the start and the seconds that the call
 # has. Then its first connection, or the status that it ends with, or the gate that it must wait at, or None
@@ -64,7 +66,7 @@ class Dispatcher:
     """A subclass looks after the connections."""
 
     __slots__ = (
-        "_routes", "_secure", "balancer", "budgets", "calls", "closed", "fleet", "gate", "lock", "nonce",
+        "_routes", "_secure", "_turnstile", "balancer", "budgets", "calls", "closed", "fleet", "gate", "lock", "nonce",
         "now", "random", "replay_memory", "reporter", "runtime", "settings", "target", "waiting",
     )  # fmt: skip
 
@@ -80,7 +82,7 @@ class Dispatcher:
     def start_on(self, runtime: Runtime) -> None:
         """Forget all connections and calls, without touching them."""
         # Reentrant, so that a signal handler that uses the channel cannot hang it.
-        self.lock = threading.RLock()
+        self.lock, self._turnstile = threading.RLock(), threading.RLock()
         self.runtime, self.now = runtime, runtime.now
         self.closed |= runtime.unusable is not None
         self.balancer = Balancer(self.target, self.settings, self.random)
@@ -148,6 +150,8 @@ class Dispatcher:
         if route.affinity is not None and problem is None:
             key = affinity_key(route, request, metadata)
         limit, enclosing = route.default_timeout if timeout is None else timeout, current_deadline.get()
+        if self.lock.locked():
+            self._hold_back()
         with self.lock:
             now = self.now()
             if enclosing is not None and (timeout is None or enclosing - now < timeout):
@@ -172,6 +176,18 @@ class Dispatcher:
             first,
             None if now < self.fleet.matters_until else first,
         )
+
+    def _hold_back(self) -> None:
+        """Wait outside the lock's queue, so that it can drain.
+
+        A thread in that queue is handed the lock before it has the GIL, so all who come meanwhile queue too.
+        Under load that never ends, and every use of the lock costs a switch of threads.
+        """
+        with self._turnstile:
+            for _ in range(_MOST_LOOKS):
+                if not self.lock.locked():
+                    return
+                time.sleep(_LOOK_EVERY)
 
     def _check_credentials(self, credentials: object) -> None:
         if not isinstance(credentials, grpc.CallCredentials):
