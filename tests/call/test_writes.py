@@ -1,9 +1,11 @@
 """A write that may have run is never sent again, whatever its failure looks like."""
 
 import threading
+import time
 
 import grpc
 import pytest
+from grpc_health.v1 import health
 
 from grpc_slow.testing import wait_for
 from grpc_slow.v1 import slow_pb2, slow_pb2_grpc
@@ -159,3 +161,29 @@ def test_a_write_that_was_still_queued_in_grpcio_moves_on(connect, servers):
     full.kill()
     assert (write.result().server, full.runs("write"), other.runs("write")) == (other.name, 0, 1)
     stream.cancel()
+
+
+@pytest.mark.parametrize("why", ["health checks", "another call"])
+def test_a_stopping_server_that_called_itself_is_not_believed_when_grpcio_redials(why, connect, scripted):
+    runs, stopping = [], threading.Event()
+
+    def post(request, context):
+        runs.append(None)
+        stopping.wait(10)
+        relay_own_call(leaving.address, context)
+
+    leaving = scripted(Post=post, Get=lambda *_: slow_pb2.Reply(), health=health.HealthServicer())
+    client = connect(leaving, health_service="" if why == "health checks" else None).ready()
+    (connection,) = client.channel._core.balancer.pool.ready
+    write = client.start("Post", timeout=10)
+    wait_for(lambda: runs)
+    time.sleep(0.11)  # past the time that a call may take to leave
+    client.get()
+    leaving.stop(10)
+    # Asking to connect is what a call does that races the GOAWAY.
+    failed = grpc.ChannelConnectivity.TRANSIENT_FAILURE.value[0]
+    wait_for(lambda: connection.channel.state(why == "another call") == failed)
+    stopping.set()
+    with fails("UNAVAILABLE", "failed to connect"):
+        write.result()
+    assert not client.events(Retrying)

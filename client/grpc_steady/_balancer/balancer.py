@@ -121,6 +121,8 @@ class Balancer:
             self.successes += 1
             connection.answered_at = method.succeeded_at = now
             connection.unanswered = 0
+            if started > connection.newest_answered:
+                connection.newest_answered = started
             connection.overdue_at = now + RECHECK if connection.open_unary else _NEVER
             if connection.silence or connection.broken:
                 self.liveness.heard(connection, now)

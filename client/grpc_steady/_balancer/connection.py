@@ -53,6 +53,8 @@ class Connection:
     latency: float | None = None
 
     answered_at: float = -math.inf
+    newest_answered: float = -math.inf
+    """When the newest call that has succeeded began. Those from well before it have left too."""
     streamed: bool = False
     """Set for each streamed response, which is cheaper than reading the clock."""
     unanswered: int = 0

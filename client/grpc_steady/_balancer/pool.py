@@ -55,6 +55,7 @@ class Pool:
     def configure(self, settings: Settings) -> None:
         self._settings, self._policy = settings, settings.policy
         self.idle_timeout = seconds_or_never(self._policy.idle_timeout)
+        self.checks_health = self._policy.health_service is not None
         self._size = subset_size(self._policy) or math.inf
         endpoints, self._ranking = self._ranking.endpoints, Ranking(self._policy, self._seed)
         self.set_endpoints(endpoints)

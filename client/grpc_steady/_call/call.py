@@ -317,7 +317,7 @@ class Call(Outcome):
             return self._leave(attempt)
         if status.code is _FULL and (full := wire.full_in(status.trailer(wire.FULL_TRAILER), core.nonce)):
             return self._refused(attempt, status, full, now)
-        failure, own = diagnose(core.balancer.pool, core.nonce, attempt.connection, status, now), None
+        failure, own = diagnose(core.balancer.pool, core.nonce, attempt, status, now), None
         expired = status.code is StatusCode.DEADLINE_EXCEEDED and now - self.started > 0.9 * self._limit
         if expired and self._limit == self.route.default_timeout:
             own = statuses.expired_on(self._whereabouts(attempt), self.route, self._limit)
