@@ -9,12 +9,14 @@ import grpc
 
 from grpc_steady.server import Admission, aio
 
-METHOD = "/bench.Echo/Call"
+METHOD = "/bench.Echo/unary_unary"
 WORKERS = 128
 
 
 def _listen(server: Any, echo: Any) -> str:
-    server.add_registered_method_handlers("bench.Echo", {"Call": grpc.unary_unary_rpc_method_handler(echo)})
+    server.add_registered_method_handlers(
+        "bench.Echo", {"unary_unary": grpc.unary_unary_rpc_method_handler(echo)}
+    )
     return f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
 
 

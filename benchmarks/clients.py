@@ -4,6 +4,8 @@ import asyncio
 import inspect
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import grpc
@@ -26,12 +28,14 @@ class Clients:
         self._aio = interface == "aio"
         self._loop = asyncio.new_event_loop()
         self._channels: list[Any] = []
+        self._cleanups = ExitStack()
 
     def __enter__(self) -> Clients:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close_channels()
+        self._cleanups.close()
         self._loop.close()
 
     def run(self, work: Callable[[], Any]) -> Any:
@@ -64,7 +68,15 @@ class Clients:
 
     def steady(self, addresses: Sequence[str], **keywords: Any) -> EchoStub:
         factory = grpc_steady.aio.insecure_channel if self._aio else grpc_steady.insecure_channel
-        return EchoStub(self._keep(lambda: factory(target_of(addresses), **keywords)))
+        target = "backends.test" if "resolver" in keywords else target_of(addresses)
+        return EchoStub(self._keep(lambda: factory(target, **keywords)))
+
+    def installed(self, addresses: Sequence[str], config: Path) -> EchoStub:
+        """A channel of grpcio's own factory, under `install()` with a config file."""
+        grpc_steady.install(config=config)
+        self._cleanups.callback(grpc_steady.uninstall)
+        factory = grpc.aio.insecure_channel if self._aio else grpc.insecure_channel
+        return EchoStub(self._keep(lambda: factory(target_of(addresses))))
 
     def wait_for_connections(self, count: int) -> None:
         """Wait until the last channel, a steady one in use, has that many ready connections."""

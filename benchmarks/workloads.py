@@ -25,9 +25,9 @@ def message(size: str) -> BytesValue:
     return BytesValue(value=bytes(SIZES[size]))
 
 
-def calls(clients: Clients, stub: EchoStub, kind: str, size: str, timeout: float | None = TIMEOUT) -> Batch:
+def calls(clients: Clients, stub: EchoStub, kind: str, size: str, **options: Any) -> Batch:
     """Sequential calls, each with one message both ways."""
-    call = _caller(clients.interface, stub, kind, message(size), timeout=timeout)
+    call = _caller(clients.interface, stub, kind, message(size), **{"timeout": TIMEOUT} | options)
 
     def run_sync(count: int) -> None:
         for _ in range(count):

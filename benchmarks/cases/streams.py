@@ -26,7 +26,7 @@ def _compare(interface: str, kind: str, size: str, rig: Rig) -> Row:
 
 TABLE = Table(
     title="Streams",
-    method="One stream at a time, as fast as it goes. Target: at least 0.95x the throughput.",
+    method="One stream at a time, as fast as it goes. Target: at least 0.97x the throughput.",
     cases={
         f"stream/{interface}/{kind}/{size}": partial(_compare, interface, kind, size)
         for interface in ("sync", "aio")

@@ -5,7 +5,8 @@ import pytest
 from grpc_slow.testing import wait_for
 from grpc_slow.v1.slow_pb2 import Reply
 from grpc_steady import Policy
-from tests.harness.helpers import NEVER, cancellable, fails, numbers, wait_open, with_futures
+from grpc_steady._policy.options import settle
+from tests.harness.helpers import NEVER, cancellable, fails, numbers, styles, wait_open, with_futures
 
 
 @with_futures
@@ -104,3 +105,15 @@ def test_a_call_that_is_let_in_as_its_timer_fires_is_counted_once(connect, serve
     call.result()
     wait_for(lambda: not core.calls)
     assert gate.open == 1
+
+
+@styles("aio")
+def test_another_thread_may_raise_the_limit(connect, server):
+    client = connect(server, max_calls=1)
+    client.on_loop(client._loop.set_debug, True)  # so that asyncio checks who calls it
+    first = client.start("Post", delay=NEVER)
+    wait_open(server, 1)
+    second = client.start("Post")
+    client.channel._core.reconfigure(settle(Policy(max_calls=2), None))
+    second.result()
+    first.cancel()

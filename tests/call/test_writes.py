@@ -187,3 +187,10 @@ def test_a_stopping_server_that_called_itself_is_not_believed_when_grpcio_redial
     with fails("UNAVAILABLE", "failed to connect"):
         write.result()
     assert not client.events(Retrying)
+
+
+def test_a_relayed_break_on_a_new_connection_is_no_outage(connect, server):
+    client = connect(server)
+    with fails("UNAVAILABLE", "Socket closed"):
+        client.post(failure={"details": "Socket closed"})
+    client.post(wait_for_ready=False)

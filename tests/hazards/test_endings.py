@@ -68,3 +68,15 @@ def test_shared_lookups_do_not_keep_a_channel_whose_loop_has_ended(named):
         core = weakref.ref(channel._core)
         del channel
         wait_for(lambda: gc.collect() >= 0 and core() is None)
+
+
+def test_an_aio_channel_whose_loop_stands_still_can_be_closed_from_another(server):
+    async def use():
+        channel = grpc_steady.aio.insecure_channel(server.address)
+        await channel.channel_ready()
+        return channel
+
+    with asyncio.Runner() as first:
+        channel = first.run(use())
+        asyncio.run(channel.close(5))
+    assert channel.get_state() is grpc.ChannelConnectivity.SHUTDOWN

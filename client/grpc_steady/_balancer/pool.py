@@ -124,7 +124,7 @@ class Pool:
         """A call says that its connection broke, which it can learn a moment before grpcio's channel."""
         # A server may merely relay those words, and must not be able to make us redial without end.
         if connection.phase is Phase.READY and now - connection.subchannel.cut_at > _SAME_EVENT:
-            connection.subchannel.cut_at = now
+            connection.subchannel.cut_at = connection.answered_at = now  # so it is no failed dial
             self._ended(connection, now)
         if connection.ended_for == "goaway":
             connection.ended_for = "lost"

@@ -147,7 +147,8 @@ class Call(Outcome):
 
     def let_in(self) -> None:
         self._entered_at = self.core.now()
-        self._set_timer(0, self._place)
+        self._clear_timer()
+        self.core.runtime.call_soon(self.launch)  # a new limit comes from any thread
 
     def hedge_off_silence(self) -> None:
         """Hedge if every attempt is on a silent connection, and there is a better one."""

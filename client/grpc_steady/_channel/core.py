@@ -179,6 +179,7 @@ class Core(Dispatcher):
         for call in self.calls:
             call.orphan(own_status(StatusCode.CANCELLED, why))
         self.random.seed()
+        self.nonce = self.dialer.renew_nonce()  # servers tell clients apart by it
         self._start_afresh()
         return held
 

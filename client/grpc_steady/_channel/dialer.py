@@ -25,7 +25,7 @@ class Dialer:
         credentials: Credentials | None,
         compression: grpc.Compression | None,
     ) -> None:
-        self.nonce = os.urandom(8).hex()
+        self.renew_nonce()
         self.settings, self.secure = settings, credentials is not None
         self.credentials_function = credentials if callable(credentials) else None
         self._credentials = None if callable(credentials) else credentials
@@ -33,6 +33,10 @@ class Dialer:
         self._compression = None if compression is None else grpc.Compression(compression)
         self._slowed_to = 0.0
         self._last_dialed = self._slowed_after = 0
+
+    def renew_nonce(self) -> str:
+        self.nonce = os.urandom(8).hex()
+        return self.nonce
 
     def renew_credentials(self) -> None:
         """Runs the user's function, which may block."""

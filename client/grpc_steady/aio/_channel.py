@@ -125,10 +125,12 @@ class Channel(grpc.aio.Channel):
             raise ValueError(f"grace must be non-negative, got {grace}.")
         if self._core.closed:
             return
-        loop, core = self._bind(), self._core
-        self._closing = True
+        core, loop = self._core, cast(LoopRuntime, self._core.runtime).loop
+        # As in grpcio, another loop may close it while its own stands still.
+        stopped = loop is not None and not (loop.is_running() or loop.is_closed())
+        loop, self._closing = loop if stopped else self._bind(), True
         try:
-            if grace:
+            if grace and not stopped:
                 await self._wait_for_calls(loop, grace)
         finally:
             for task in list(self._intercepting):
