@@ -388,3 +388,16 @@ def test_a_service_configs_ring_hash_keeps_each_key_on_one_server(fleet, connect
     ]
     assert {len(each) for each in owners} == {1}
     assert len(set().union(*owners)) > 1
+
+
+def test_a_call_leaves_its_zone_only_when_the_servers_there_are_full(fleet, connect):
+    *near, far = fleet(3)
+    endpoints = [grpc_steady.Endpoint(each.address, zone="a") for each in near]
+    endpoints.append(grpc_steady.Endpoint(far.address, zone="b"))
+    client = connect("orders", resolver=lambda: endpoints, zone="a").ready(3)
+    near[0].occupy()
+    client.post()
+    client.post()
+    assert not far.ran
+    near[1].occupy()
+    assert client.post(timeout=10).server == far.address

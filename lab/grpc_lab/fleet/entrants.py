@@ -47,9 +47,10 @@ def refusing(entrant: Entrant, effort: float) -> Entrant:
     return replace(entrant, settings=settings, refit=_with(refuses_when_full=True), effort=effort)
 
 
-def admitted() -> Entrant:
-    settings = "defaults\nservers: Admission(their workers)"
-    return Entrant(names.ADMISSION, "ours", settings, Policy(), refit=_with(admission=True), effort=2)
+def admitted(policy: Policy | None = None) -> Entrant:
+    entrant = steady(names.ADMISSION, policy)
+    settings = f"{entrant.settings}\nservers: Admission(their workers)"
+    return replace(entrant, settings=settings, refit=_with(admission=True), effort=2)
 
 
 def _with(**settings: Any) -> Callable[[Sequence[Backend]], list[Backend]]:

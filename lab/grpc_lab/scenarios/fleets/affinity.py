@@ -75,5 +75,6 @@ def run(lab: Lab) -> None:
     lab.expect(lab.ours, FAILED, equals=0)
     if ours := rows.get((SPREAD, names.STEADY)):
         lab.expect([ours], HITS, at_least=0.93)
-    if (ours := rows.get((HOT, names.STEADY))) and (ring := rows.get((HOT, names.ENVOY))):
-        lab.expect([ours], P99, at_most=ring.number(P99))
+    for name in (names.ENVOY, names.ROUND_ROBIN):
+        if (ours := rows.get((HOT, names.STEADY))) and (peer := rows.get((HOT, name))):
+            lab.expect([ours], P99, at_most=peer.number(P99))
