@@ -1,7 +1,7 @@
 """What must hold through any sequence of faults, DNS changes, cancels and closes."""
 
 from grpc import StatusCode
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from grpc_steady import Endpoint, Hedge, Method, Policy, events
@@ -115,6 +115,12 @@ def assert_budgets_held(world, policy):
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(policies, steps, st.booleans(), st.integers(0, 99))
+@example(
+    Policy(methods={"*/Read": Method(idempotent=True)}),
+    [*(("become", index, "failing") for index in range(BACKENDS)), *[("load", 100, 5)] * 5],
+    False,
+    0,
+)
 def test_promises_hold_and_nothing_is_left_over(policy, steps, close_early, seed):
     world = World(policy, BACKENDS, seed=seed)
     play(world, steps)

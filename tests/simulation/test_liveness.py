@@ -7,7 +7,8 @@ from grpc import ChannelConnectivity, StatusCode
 
 from grpc_steady import Keepalive, Method, Policy, events
 from grpc_steady._policy.options import settle
-from tests.simulation.world import World, after
+from tests.simulation.test_steering import failed
+from tests.simulation.world import Backend, World, after
 
 PLAIN = Policy(methods={"*/Read": Method(idempotent=True), "*/Count": Method(resume=after)})
 LONG = 1000
@@ -198,3 +199,46 @@ def test_a_draining_server_is_left_alone_until_it_has_stopped():
     world.backends[0].become("up")
     world.run(0.3)
     assert {(write.code, write.runs) for write in writes} == {(StatusCode.OK, 1)}
+
+
+def test_a_spare_dial_that_times_out_is_no_sign_of_life():
+    world = warm(replace(PLAIN, connect_timeout=1), backends=1)
+    world.backends[0].become("frozen")
+    call = world.call("Write", None)
+    dial = world.open_channel
+
+    def dial_for_a_second(*arguments):
+        channel = dial(*arguments)
+        world.call_later(1, lambda: channel.drop(cut=False))
+        return channel
+
+    world.open_channel = dial_for_a_second
+    world.run(22)
+    assert call.ended is not None
+    assert call.code is StatusCode.UNAVAILABLE
+
+
+def lose_the_first_connections_peer(world):
+    """New dials to its address still get through."""
+    channel = world.channels[0]
+    channel.backend = Backend(world, channel.backend.address, 0.005)
+    channel.backend.channels.append(channel)
+    channel.backend.become("frozen")
+
+
+def test_behind_a_shared_address_a_spare_dial_does_not_vouch_for_a_silent_connection():
+    world = warm(replace(PLAIN, connections_per_address=3), backends=1)
+    lose_the_first_connections_peer(world)
+    calls = world.load(10, 60, ("Write",), timeout=3)
+    world.run(3)
+    assert len(failed(calls)) == 1
+    assert [close.reason for close in world.seen(events.Close)] == ["unresponsive"]
+
+
+@pytest.mark.parametrize("timeout", [2, 8])
+def test_a_peer_that_vanishes_is_replaced_at_three_quarters_of_the_timeout(timeout):
+    world = warm(PLAIN, backends=1)
+    lose_the_first_connections_peer(world)
+    calls = world.load(50, 50 * timeout, ("Write",), timeout=timeout)
+    world.run(timeout)
+    assert failed(calls)[-1].started - calls[0].started == pytest.approx(0.75 * timeout, abs=0.05)

@@ -86,6 +86,26 @@ def test_it_is_back_at_once_when_the_other_cannot_cope():
     assert world.seen(events.Restore)
 
 
+def test_a_backend_that_was_slow_is_tried_at_once_when_another_turns_slow():
+    world = warm(PLAIN, rate=20)
+    first, second, _ = world.backends
+    first.latency = 0.1
+    world.load(20, 200)
+    first.latency, second.latency = 0.005, 0.1
+    assert world.shares(lambda: world.load(20, 12))[0] >= 0.25
+
+
+def test_an_overdue_connection_is_passed_over_for_busier_ones_before_its_spare_dial_is_late():
+    world = World(PLAIN)
+    for backend in world.backends:
+        backend.handshake = 0.2
+    world.load(75, 200)
+    world.backends[0].become("frozen")
+    world.load(1000, 3)
+    world.run(0.05)
+    assert world.backends[0] not in {world.call().backend for _ in range(9)}
+
+
 @pytest.mark.parametrize("distance", [0.02, 0.06, 0.2])
 def test_a_near_backend_with_few_workers_is_not_swamped(distance):
     def tail(policy):

@@ -329,4 +329,4 @@ def attempts_through_pauses(seed):
 
 
 def test_backends_that_all_pause_are_not_sent_each_others_calls_over_and_over():
-    assert max(attempts_through_pauses(seed) for seed in range(3)) < 1.08
+    assert max(attempts_through_pauses(seed) for seed in range(3)) < 1.04
