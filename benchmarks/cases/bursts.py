@@ -55,8 +55,9 @@ def _compare(settings: dict[str, Any], rig: Rig) -> Row:
 TABLE = Table(
     title="A thread for each call",
     method=(
-        f"Calls start at a fixed rate, but those of the first {_BURST:.0%} of a run come at once. The rate is "
-        f"raised by {_STEP} until the last tenth of the calls take over {_RECOVERED * 1000:.0f} ms. Target: 0.9x."
+        f"Calls start at a fixed rate, but those of the first {_BURST:.0%} of a run come at once. The "
+        f"rate is raised by {_STEP} until the last tenth of the calls take over {_RECOVERED * 1000:.0f} "
+        f"ms. Target: 0.9x."
     ),
     cases={
         f"burst/{name}": partial(_compare, UNARY_FEATURES.get(name, {}))

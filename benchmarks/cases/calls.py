@@ -94,8 +94,9 @@ TABLE = Table(
 FEATURES_TABLE = Table(
     title="One call of 10 B, other settings",
     method=(
-        "As above. `on-event` has a hook that does nothing, and no hedge of `hedged` is due. `installed` is under "
-        "`install()` with a config file. In `admitted` both call one server whose `Admission` has room."
+        "As above. `on-event` has a hook that does nothing, and no hedge of `hedged` is due. "
+        "`installed` is under `install()` with a config file. In `admitted` both call one server whose "
+        "`Admission` has room."
     ),
     cases={
         **{

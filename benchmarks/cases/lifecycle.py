@@ -96,8 +96,8 @@ _CASES: dict[str, Callable[[str, Rig], Row]] = {
 TABLE = Table(
     title="A channel's life",
     method=(
-        f"`make-use-close` is one call to one backend. `idle-channels` are {_CHANNELS:,} with one backend each. "
-        f"The others have {_BACKENDS} connected backends."
+        f"`make-use-close` is one call to one backend. `idle-channels` are {_CHANNELS:,} with one "
+        f"backend each. The others have {_BACKENDS} connected backends."
     ),
     cases={
         f"{name}/{interface}": partial(case, interface)

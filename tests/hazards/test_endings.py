@@ -5,6 +5,7 @@ import gc
 import weakref
 from pathlib import Path
 
+import grpc
 import pytest
 
 import grpc_steady

@@ -66,8 +66,8 @@ class Dispatcher:
     """A subclass looks after the connections."""
 
     __slots__ = (
-        "_routes", "_secure", "_turnstile", "balancer", "budgets", "calls", "closed", "fleet", "gate", "lock", "nonce",
-        "now", "random", "replay_memory", "reporter", "runtime", "settings", "target", "waiting",
+        "_routes", "_secure", "_turnstile", "balancer", "budgets", "calls", "closed", "fleet", "gate", "lock",
+        "nonce", "now", "random", "replay_memory", "reporter", "runtime", "settings", "target", "waiting",
     )  # fmt: skip
 
     def __init__(
