@@ -29,6 +29,8 @@ def test_a_call_that_loses_the_race_with_close_does_not_revive_the_channel(conne
     lock = core.lock
 
     class ClosesFirst:
+        locked = lock.locked
+
         def __enter__(self):
             core.lock = lock
             client.channel.close()

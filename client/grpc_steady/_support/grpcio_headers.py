@@ -6,7 +6,7 @@ trailers only. So the two are made operations of their own, and their order is n
 """
 
 import asyncio
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Awaitable, Callable, Generator, Sequence
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -139,13 +139,15 @@ class WatchedAioCall:
     async def _exchange(self, request: bytes | None, deserialize: Callable[[bytes], Any] | None) -> Any:
         call = self._call
         await self.listening()
-        if request is not None and not call.done() and await grpcio_internals.send(call, request):
-            await grpcio_internals.send(call, None)
+        # All at once, so that grpcio writes once and wakes the loop once.
+        sent = () if request is None or call.done() else (request, None)
+        steps: list[Awaitable[Any]] = [grpcio_internals.send(call, each) for each in sent]
         if deserialize is None:
+            await asyncio.gather(*steps)
             return None
-        await call.initial_metadata()
-        payload = await grpcio_internals.receive(call)
+        *_, payload = await asyncio.gather(*steps, grpcio_internals.receive(call))
         await call.code()
+        await call.initial_metadata()
         return deserialize(payload) if isinstance(payload, bytes) else None
 
     def __await__(self) -> Generator[Any, None, Any]:
