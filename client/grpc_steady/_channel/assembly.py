@@ -11,7 +11,7 @@ from grpc_steady._channel.core import Core
 from grpc_steady._channel.dialer import Credentials, Dialer
 from grpc_steady._policy import checks
 from grpc_steady._policy.options import Settings
-from grpc_steady._policy.policy import Policy
+from grpc_steady._policy.policy import BLANK, Policy
 from grpc_steady._resolver.custom import CustomResolver
 from grpc_steady._resolver.destination import Destination
 from grpc_steady._support.log import warn_once
@@ -45,7 +45,7 @@ class Request:
         self.target = target.decode() if isinstance(target, bytes) else target
         self.options = () if options is None else tuple(options)
         self.credentials, self.compression = credentials, compression
-        self.policy, self.resolver, self.on_event = policy or Policy(), resolver, on_event
+        self.policy, self.resolver, self.on_event = policy or BLANK, resolver, on_event
 
     def fixed_credentials(self) -> grpc.ChannelCredentials | None:
         """For a plain channel, which cannot ask again."""

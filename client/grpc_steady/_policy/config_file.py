@@ -14,7 +14,7 @@ from grpc_steady._policy import checks, targets, toml_values
 from grpc_steady._policy.merge import overlay
 from grpc_steady._policy.method import given_for
 from grpc_steady._policy.patterns import Layers, narrowness
-from grpc_steady._policy.policy import Policy
+from grpc_steady._policy.policy import BLANK, Policy
 from grpc_steady._policy.toml_values import known_keys, quoted, table, unquoted
 from grpc_steady._support.text import printable
 
@@ -62,7 +62,7 @@ class Config:
 
     def policy(self, target: str) -> Policy:
         policies = [section.policy for section in self.sections_for(target)]
-        merged = reduce(overlay, policies, Policy())
+        merged = reduce(overlay, policies, BLANK)
         # The narrower method wins, and of two equal ones that of the narrower target.
         methods = dict(Layers(*(policy.methods for policy in policies)))
         return replace(merged, methods=methods) if methods else merged

@@ -4,7 +4,7 @@ import enum
 import re
 import sys
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from types import NoneType
 from typing import Any
 
@@ -106,7 +106,7 @@ class Method:
 
     def given(self) -> dict[str, Any]:
         """The fields that are set."""
-        return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not UNSET}
+        return {name: value for name, value in vars(self).items() if value is not UNSET}
 
     def over(self, weaker: Method) -> Method:
         given = weaker.given() | self.given()
@@ -152,7 +152,9 @@ def effective(methods: Mapping[str, Method], name: str, *, streaming: bool) -> M
         merged["idempotent"] = _declared_idempotent(name)
     if streaming or not merged["idempotent"]:
         merged["hedge"] = None
-    return Method(**merged)
+    method = object.__new__(Method)  # each value has been checked, and this runs for every method of a stub
+    vars(method).update(merged)
+    return method
 
 
 def under_budget(methods: Mapping[str, Method]) -> Layers[Method]:

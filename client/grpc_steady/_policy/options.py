@@ -10,7 +10,7 @@ from grpc_steady._policy.checks import seconds, seconds_or_never
 from grpc_steady._policy.given_options import LARGEST_INT, GivenOptions
 from grpc_steady._policy.given_options import Options as Options
 from grpc_steady._policy.merge import overlay
-from grpc_steady._policy.policy import Policy
+from grpc_steady._policy.policy import BLANK, Policy
 from grpc_steady._policy.service_config_option import ServiceConfigOption
 from grpc_steady._policy.values import Keepalive
 from grpc_steady._support import plain_grpcio, wire
@@ -55,11 +55,11 @@ class Settings:
 def settle(policy: Policy | None, options: Iterable[tuple[str, Any]] | None) -> Settings:
     """The options mean what they do to grpcio, and whatever `policy` sets beats them."""
     checks.instance("policy", policy, Policy, type(None))
-    policy, given = policy or Policy(), GivenOptions(options)
+    policy, given = policy or BLANK, GivenOptions(options)
     first_redial = given.seconds("grpc.initial_reconnect_backoff_ms", least=_GRPCIO_SHORTEST_BACKOFF)
     longest_redial = given.seconds("grpc.max_reconnect_backoff_ms", least=_GRPCIO_SHORTEST_BACKOFF)
     fields = _service_config(given).given() | _timeouts(given) | _keepalive(given, policy)
-    asked = Policy(**fields)
+    asked = Policy(**fields) if fields else BLANK
     buffer_size = _retry_buffer_size(given, asked, policy)
     policy = overlay(asked, policy)
     if given.integer("grpc.use_local_subchannel_pool") == 0:

@@ -122,5 +122,9 @@ class Policy(Stated):
         return cls(balance=fields.pop("balance", "first"), **fields, methods=methods)
 
 
+BLANK = Policy()
+"""It sets nothing. Some libraries make a channel for each request, and need not check a new one each time."""
+
+
 def _rebuild(fields: dict[str, Any]) -> Policy:
     return Policy(**fields)

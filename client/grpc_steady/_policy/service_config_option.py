@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from grpc_steady._policy import checks, service_config
 from grpc_steady._policy.json_fields import MAX_CONFIG_SIZE, Fields, load
 from grpc_steady._policy.method import MAX_MULTIPLIER, MIN_MULTIPLIER, Retry
-from grpc_steady._policy.policy import Policy
+from grpc_steady._policy.policy import BLANK, Policy
 from grpc_steady._policy.service_config import BALANCERS, ENTRY_KEYS, RETRY_KEYS, RING_HASH, SIZES
 from grpc_steady._policy.values import MAX_CONNECTIONS_PER_ADDRESS, SizeLimits, Throttle
 from grpc_steady._support import plain_grpcio
@@ -53,7 +53,8 @@ class ServiceConfigOption:
         for_all: dict[str, Any] = {} if retries else {"retry": None}
         if self._affinity:
             for_all["affinity"] = self._affinity
-        return Policy(**self._fields, **service_config.policy_fields(*self._entries(retries), for_all))
+        fields = self._fields | service_config.policy_fields(*self._entries(retries), for_all)
+        return Policy(**fields) if fields else BLANK
 
     def _ignore(self, path: str, why: str) -> None:
         self._note(f"{path:.200} in the service config is ignored: {why}")

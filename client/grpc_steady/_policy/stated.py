@@ -24,4 +24,5 @@ class Stated:
 
     def given(self) -> dict[str, Any]:
         """The fields that were set."""
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name in vars(self)["_stated"]}
+        stated = vars(self)["_stated"]
+        return {name: value for name, value in vars(self).items() if name in stated} if stated else {}
