@@ -48,7 +48,7 @@ class AdaptiveLimit:
 
     def _adjust(self, slowdowns: list[float], still_open: int) -> None:
         eighth = len(slowdowns) // 8
-        if slowdowns[eighth - 1] > _TOLERANCE or slowdowns[-2 * eighth] == math.inf:
+        if slowdowns[eighth - 1] > _TOLERANCE or slowdowns[-eighth] == math.inf:
             self._has_met_a_queue, self._left_over = True, still_open
             self._cut(slowdowns[len(slowdowns) // 2], overloaded=slowdowns[-1] == math.inf)
             return
