@@ -1,6 +1,8 @@
 """The server's side of `Admission`, on real servers, with plain grpcio as the caller."""
 
 import functools
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -399,3 +401,27 @@ def test_an_interceptor_may_use_a_steady_channel_while_a_waiting_call_is_refused
     guarded.release()
     assert [held.result(), call.result()] == guarded.ran
     assert late.exception()
+
+
+FORKING = """
+import os, grpc
+from concurrent.futures import ThreadPoolExecutor
+from grpc_steady._support import wire
+from grpc_steady.server import Admission
+admission = Admission(1)
+if child := os.fork():
+    os.waitpid(child, 0)
+server = grpc.server(ThreadPoolExecutor(1), interceptors=[admission])
+server.add_registered_method_handlers("s", {"M": grpc.unary_unary_rpc_method_handler(lambda *_: b"")})
+address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+server.start()
+with grpc.insecure_channel(address, [("grpc.primary_user_agent", wire.user_agent("0" * 16))]) as channel:
+    trailers = dict(channel.unary_unary("/s/M").with_call(b"")[1].trailing_metadata())
+print(wire.greeter_in(trailers[wire.GREETING_TRAILER], "0" * 16))
+server.stop(None).wait()
+"""
+
+
+def test_servers_that_are_forked_from_one_process_have_names_of_their_own():
+    done = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, text=True, check=True)
+    assert len(set(done.stdout.split())) == 2

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from time import monotonic
 from typing import Any, Protocol
+from weakref import WeakSet
 
 import grpc
 
@@ -72,12 +73,17 @@ class Desk:
         if not (on_event is None or callable(on_event)):
             raise TypeError(f"on_event must be a function, not {on_event!r}")
         self._choices = _checked(methods)
-        name = os.urandom(8).hex()
-        self.greet = Greeter(name).greet
-        self._line = Line(workers, max_waiting, name, lambda: os.urandom(16).hex())
+        self._line = Line(workers, max_waiting, "", lambda: os.urandom(16).hex())
+        self._greeter = Greeter("")
+        self.greet = self._greeter.greet
+        self.rename()
+        _desks.add(self)
         self._lock = threading.Lock()
         self._on_event, self._call_later = on_event, call_later
         self._wrapped: dict[str, tuple[Handler, Handler]] = {}
+
+    def rename(self) -> None:
+        self._greeter.server = self._line.name = os.urandom(8).hex()
 
     def load(self) -> Load:
         with self._lock:
@@ -195,6 +201,19 @@ class Desk:
                 guarded(self._on_event, Admitted(visitor.method, wait))
             elif visitor.reason is not None:
                 guarded(self._on_event, Refused(visitor.method, visitor.reason, wait))
+
+
+_desks: WeakSet[Desk] = WeakSet()
+
+
+def _rename_all() -> None:
+    """Or channels would take the children of one process for one server."""
+    for desk in _desks:
+        desk.rename()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_rename_all)
 
 
 def _checked(methods: Mapping[str, bool] | None) -> list[tuple[str, bool]]:

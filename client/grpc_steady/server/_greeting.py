@@ -14,7 +14,7 @@ class Greeter:
     """Threads need no lock here: a race costs a greeting too many."""
 
     def __init__(self, server: str) -> None:
-        self._server = server
+        self.server = server
         self._due: dict[str, int] = {}
 
     def greet(self, context: Any) -> None:
@@ -25,7 +25,7 @@ class Greeter:
             return
         nonce = wire.v2_nonce_in(dict(context.invocation_metadata() or ()).get("user-agent", ""))
         if nonce:
-            trailers = (*(context.trailing_metadata() or ()), wire.greeting(nonce, self._server))
+            trailers = (*(context.trailing_metadata() or ()), wire.greeting(nonce, self.server))
             context.set_trailing_metadata(trailers)
         if len(self._due) >= _MOST_PEERS:
             self._due.clear()

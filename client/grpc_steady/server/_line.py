@@ -64,7 +64,7 @@ class Line:
 
     def __init__(self, workers: int, max_waiting: int, name: str, new_ticket: Callable[[], str]) -> None:
         self._workers, self._max_waiting = workers, max_waiting
-        self._name, self._new_ticket = name, new_ticket
+        self.name, self._new_ticket = name, new_ticket
         self._running = 0
         self._calls: OrderedDict[Waiter, float] = OrderedDict()  # each with its likely cost
         self._places: OrderedDict[Waiter, None] = OrderedDict()
@@ -194,7 +194,7 @@ class Line:
             self._overload.shed()
         call.reason = reason
         times = self._wait(now), max(self._cost(), self._standstill(now)), now - call.arrived
-        call.full = Full(self._name, self._workers, *times, self._overload.is_on, self._costs.are_even())
+        call.full = Full(self.name, self._workers, *times, self._overload.is_on, self._costs.are_even())
 
     def _remove(self, waiter: Waiter, state: State) -> None:
         if waiter.state is State.OFFERED:
