@@ -66,12 +66,13 @@ class Liveness:
             ping_timeout / 1000 if isinstance(ping_timeout, int) else 0,
         )
 
-    def may_flee(self, now: float) -> bool:
+    def may_flee(self, silent: list[Connection], now: float) -> bool:
         """Whether hedged calls may leave silent connections now.
 
-        Backends that were only paused must not be sent each other's calls over and over.
+        Backends that were only paused must not be sent each other's calls over and over. One that is
+        unresponsive is past that doubt.
         """
-        if now < self._fled_in_vain_at + RECHECK:
+        if now < self._fled_in_vain_at + RECHECK and all(each.silence is Silence.SUSPECT for each in silent):
             return False
         self._fled_at = now
         return True

@@ -91,7 +91,9 @@ class Core(Dispatcher):
             movable = []
             if silent and any(connection.trusted for connection in pool.ready):
                 movable = [call for call in self.calls if call.route.hedge or call.route.resume]
-            hedging = any(call.route.hedge for call in movable) and self.balancer.liveness.may_flee(now)
+            hedging = any(call.route.hedge for call in movable) and self.balancer.liveness.may_flee(
+                silent, now
+            )
             unused = self._abandoned and not self.calls and not self.closed
             self._tell_of_outage(now)
         for waiter in waiting:
