@@ -152,8 +152,6 @@ class Fastest(RoundRobin):
             longest = min(max(_TURNS_A_TRIAL * pace, _LONG_HOLD), _LONGEST_HOLD)
             run.hold = min(2 * run.hold or _FIRST_HOLD, longest)
             run.held_until = now + run.hold
-            if sum(each.hold > 0 for each in runs.values()) >= len(self.connections):
-                runs.clear()
 
 
 def _load(connection: Connection, method: MethodStats) -> float:
