@@ -16,6 +16,10 @@ FIRST_REDIAL, _GROWTH = 0.05, 1.6  # a restart is often that quick; the growth i
 REDIAL_WHILE_CALLS_WAIT, REDIAL_IN_OUTAGE, REDIAL_WHILE_SERVING = 0.2, 2.0, 10.0
 _TRIES_PAST_A_DRAIN = 3  # behind one address the next dial may reach another server
 _OUTLAST_A_DRAIN = 5.0  # longer than a drain's notice and overtime
+_LOOKS_IN_A_DIAL = 8  # so looking adds an eighth to its time at most, and little work
+_QUICKEST_LOOK, _SLOWEST_LOOK = 0.0005, 0.05  # a handshake on loopback, and a delay that nobody notices
+REDIAL_JITTER = 0.6, 1.0  # clients that lost a server together must not come back together
+LIFETIME_JITTER = 0.9, 1.1  # as gRPC's servers have for their max connection age
 
 
 def in_order(subchannel: Subchannel) -> Iterable[str]:
@@ -55,5 +59,5 @@ def redial_at(address: Address, first: float, longest: float, *, serving: bool) 
 
 
 def poll_after(age: float) -> float:
-    """Looking at a dial again after an eighth of its time so far adds little to it, and little work."""
-    return min(max(age / 8, 0.0005), 0.05)
+    """When to look again at a dial of this age."""
+    return min(max(age / _LOOKS_IN_A_DIAL, _QUICKEST_LOOK), _SLOWEST_LOOK)

@@ -23,6 +23,7 @@ from grpc_steady._balancer.pool import Pool
 from grpc_steady._policy.checks import seconds, seconds_or_never
 from grpc_steady._policy.options import Settings
 from grpc_steady._policy.values import Keepalive
+from grpc_steady._support.clock import has_run_out
 from grpc_steady.events import Eject, Restore
 
 RECHECK = 10.0  # how long an open call may leave a connection silent once it has answered others
@@ -31,6 +32,7 @@ _UNANSWERED_TO_REPLACE = 3  # one or two may just be long calls
 _SUSPECT_AFTER = 0.015  # on top of two handshakes: what a busy processor adds to one
 _LONG_SILENCE = 1.0  # no longer a hiccup
 _QUICK_DIAL_EVERY, _QUICK_DIAL_BURST = 5.0, 5  # handshakes cost the server, and most alarms are false
+_PAUSE_GROWTH = 3  # times the silence so far: a long call costs only a few dials
 _HUNG_DIALS_TO_DIE = 10  # behind one address, some dials reach a frozen server by chance
 _HUNG_DIALS_TO_ASK = 9  # a proxy at its limit of connections shakes no hands, and still serves the old ones
 
@@ -108,7 +110,7 @@ class Liveness:
             spare.seen_connecting = True
         elif spare in self._spares and (state is not State.IDLE or spare.seen_connecting):
             timeout = seconds_or_never(self._policy.connect_timeout)
-            if state is not State.TRANSIENT_FAILURE or now - spare.dialed_at < 0.9 * timeout:
+            if state is not State.TRANSIENT_FAILURE or not has_run_out(now - spare.dialed_at, timeout):
                 # A refusal is a sign of life too: the server may be full, or finishing its last calls.
                 self._got_through(self._spares[spare], now)
 
@@ -200,7 +202,7 @@ class Liveness:
     def _got_through(self, connection: Connection, now: float) -> None:
         inquiry = self._inquiries[connection]
         self._drop_spares(inquiry)
-        pause = min(max(3 * (now - inquiry.since), _LONG_SILENCE), RECHECK)
+        pause = min(max(_PAUSE_GROWTH * (now - inquiry.since), _LONG_SILENCE), RECHECK)
         inquiry.hung, inquiry.dial_at = 0, now + pause
         if self._policy.heartbeat and connection.phase is Phase.READY:
             return

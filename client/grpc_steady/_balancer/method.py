@@ -8,6 +8,7 @@ _ENOUGH_TO_HEDGE = 10  # the fewest that have a 90th percentile
 NOISE = 0.002  # scheduling jitter, which says nothing about a backend
 SLOW_FACTOR = 3  # smaller differences are not worth an uneven load
 
+_OVERDUE_FACTOR = 2  # times the 90th percentile, which few healthy answers exceed
 LEAST_PATIENCE = 0.02  # above the pauses of a garbage collector
 _FIRST_PATIENCE = 0.25  # a round trip to anywhere
 _STREAM_PATIENCE = 1.0  # a stream's first response has no usual time
@@ -56,6 +57,6 @@ class MethodStats:
         self.baseline, self.median = max(ordered[last // 4], 1e-6), ordered[last // 2]
         self.slow = SLOW_FACTOR * self.baseline + NOISE
         usual = ordered[last * 9 // 10]
-        self.patience = max(2 * usual, LEAST_PATIENCE)
+        self.patience = max(_OVERDUE_FACTOR * usual, LEAST_PATIENCE)
         if self.recorded >= _ENOUGH_TO_HEDGE:
             self.hedge_delay = (_HEDGE_FACTOR * usual + NOISE / 2) * self._margin

@@ -311,7 +311,7 @@ class Pool:
         subchannel.addresses, subchannel.last_address = {connection.address: address}, connection.address
         connection.phase, connection.ready_at, connection.used_at = Phase.READY, now, now
         lifetime = seconds_or_never(self._policy.connection_lifetime)
-        connection.expires_at = now + lifetime * self._random.uniform(0.9, 1.1)
+        connection.expires_at = now + lifetime * self._random.uniform(*dialing.LIFETIME_JITTER)
         if old := subchannel.connection:
             connection.used_at = now if old.open_calls else old.used_at  # rotation is not use
             self._retire(old, self._outdated(old, now) or "unresponsive", now)
@@ -342,7 +342,11 @@ class Pool:
     def _back_off(self, address: Address, now: float, error: str) -> None:
         self._effects.look_again |= not address.failures
         address.failures += 1
-        address.failed_at, address.error, address.jitter = now, error, self._random.uniform(0.6, 1.0)
+        address.failed_at, address.error, address.jitter = (
+            now,
+            error,
+            self._random.uniform(*dialing.REDIAL_JITTER),
+        )
 
     def _retire(self, connection: Connection, reason: CloseReason, now: float) -> None:
         connection.phase, connection.ended_for, connection.subchannel.connection = Phase.RETIRED, reason, None

@@ -25,6 +25,7 @@ from grpc_steady._call.plan import Again, CallPlan, Failure, first_hedge_delay
 from grpc_steady._call.request import Binding, CallOptions, Metadata
 from grpc_steady._call.seeker import Answered, Seeker, is_final
 from grpc_steady._support import wire
+from grpc_steady._support.clock import has_run_out
 from grpc_steady._support.status import CHANNEL_CLOSED, EXPIRED, Pairs, Status, own_status
 from grpc_steady.events import AttemptKind
 
@@ -319,7 +320,7 @@ class Call(Outcome):
         if status.code is _FULL and (full := wire.full_in(status.trailer(wire.FULL_TRAILER), core.nonce)):
             return self._refused(attempt, status, full, now)
         failure, own = diagnose(core.balancer.pool, core.nonce, attempt, status, now), None
-        expired = status.code is StatusCode.DEADLINE_EXCEEDED and now - self.started > 0.9 * self._limit
+        expired = status.code is StatusCode.DEADLINE_EXCEEDED and has_run_out(now - self.started, self._limit)
         if expired and self._limit == self.route.default_timeout:
             own = statuses.expired_on(self._whereabouts(attempt), self.route, self._limit)
         return self._move_on(attempt, status, failure) or self._end_with(attempt, status.code, own)

@@ -13,6 +13,7 @@ from grpc_steady._channel.dialer import Dialer
 from grpc_steady._policy.checks import seconds
 from grpc_steady._policy.values import Heartbeat
 from grpc_steady._support import grpcio_internals
+from grpc_steady._support.clock import has_run_out
 from grpc_steady._support.status import Status
 from grpc_steady._support.worker import in_background
 from grpc_steady.events import KeepaliveSlowed
@@ -104,7 +105,7 @@ class Orders:
             now, state = self._runtime.now(), grpcio_internals.STATES[connection.channel.state(False)]
             self._balancer.pool.observe(connection, state, now)
             # By time: a server may answer DEADLINE_EXCEEDED, and grpc.aio may turn ours into INTERNAL.
-            if now - sent_at > 0.95 * timeout and status.code is not StatusCode.UNIMPLEMENTED:
+            if has_run_out(now - sent_at, timeout) and status.code is not StatusCode.UNIMPLEMENTED:
                 liveness.heartbeat_missed(connection, sent_at)
             elif state is ChannelConnectivity.READY:
                 liveness.heard(connection, now)

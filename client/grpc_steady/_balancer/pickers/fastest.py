@@ -11,7 +11,7 @@ when another backend turns slow, since that one may be queueing the calls that w
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from random import Random
 
 from grpc import StatusCode
@@ -27,6 +27,8 @@ _FIRST_HOLD, _LONG_HOLD = 0.5, 5.0  # a backend that has warmed up is soon misse
 _TURNS_A_TRIAL, _LONGEST_HOLD = 70, 60.0  # where calls are rare, trials stay under 1.5% of them
 _OVERDUE_COST = 4  # an overdue connection counts as this many times as loaded
 _ERROR_WEIGHT = 0.1  # an error rate is that of the last ten attempts or so
+_ERROR_MARGIN = _ERROR_WEIGHT / 2  # one recent error more is a difference, and an old one is not
+_ERRORS_FORGOTTEN = _ERROR_WEIGHT / 10  # so that healthy calls soon take the short path again
 
 
 @dataclass(slots=True)
@@ -42,18 +44,12 @@ class _Run:
     held_until: float = 0.0
 
 
-@dataclass(slots=True)
-class _Slowness:
-    runs: dict[Subchannel, _Run] = field(default_factory=dict)
-    # The method's latest slow attempts: when by its count, how long, and where.
-    attempts: deque[tuple[int, float, Subchannel]] = field(default_factory=lambda: deque(maxlen=WINDOW))
-
-
 class Fastest(RoundRobin):
     def __init__(self, random: Random) -> None:
         super().__init__(random)
         self._random = random.random
-        self._slowness: dict[MethodStats, _Slowness] = {}
+        # Each method's latest slow attempts: when by its count, how long, and where.
+        self._slow: dict[MethodStats, deque[tuple[int, float, Subchannel]]] = {}
         self._runs: dict[MethodStats, dict[Subchannel, _Run]] = {}  # the runs of those that have any
         self._errors: dict[Subchannel, float] = {}
 
@@ -96,7 +92,7 @@ class Fastest(RoundRobin):
         tried: Sequence[Connection],
     ) -> Connection:
         errors, runs = self._errors, self._runs.get(method, {})
-        most_errors = errors.get(chosen.subchannel, 0) + _ERROR_WEIGHT / 2
+        most_errors = errors.get(chosen.subchannel, 0) + _ERROR_MARGIN
         own_run = runs.get(chosen.subchannel)
         handicap = _handicap(own_run, method)
         best, least = chosen, _load(chosen, method) * handicap
@@ -121,7 +117,7 @@ class Fastest(RoundRobin):
         if code is not StatusCode.CANCELLED:
             rate = self._errors.pop(subchannel, 0.0)
             rate += ((code is not _OK) - rate) * _ERROR_WEIGHT
-            if rate > _ERROR_WEIGHT / 10:
+            if rate > _ERRORS_FORGOTTEN:
                 self._errors[subchannel] = rate
         if slow and (code is _OK or code in UNANSWERED):
             self._note_slow(subchannel, method, started, now)
@@ -131,9 +127,9 @@ class Fastest(RoundRobin):
                 del self._runs[method]
 
     def _note_slow(self, subchannel: Subchannel, method: MethodStats, started: float, now: float) -> None:
-        slowness, took = self._slowness.setdefault(method, _Slowness()), now - started
-        runs = self._runs[method] = slowness.runs
-        slowness.attempts.append((method.recorded, took, subchannel))
+        attempts, took = self._slow.setdefault(method, deque(maxlen=WINDOW)), now - started
+        runs = self._runs.setdefault(method, {})
+        attempts.append((method.recorded, took, subchannel))
         run = runs.setdefault(subchannel, _Run())
         if not run.hold:
             for other, theirs in list(runs.items()):
@@ -142,7 +138,7 @@ class Fastest(RoundRobin):
         run.worst = max(run.worst, took)
         if started < run.ended:  # attempts that overlap share one cause
             return
-        recent = [each for each in slowness.attempts if each[0] > method.recorded - WINDOW]
+        recent = [each for each in attempts if each[0] > method.recorded - WINDOW]
         others = min(method.recorded, WINDOW) - sum(where is subchannel for *_, where in recent)
         as_slow = sum(where is not subchannel and SLOW_FACTOR * each >= took for _, each, where in recent)
         run.luck *= min((as_slow + 1) / (max(others, 0) + 1), 1)
