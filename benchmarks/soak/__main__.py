@@ -32,7 +32,7 @@ _SWING = 2 * _SERVERS - 2  # a channel has from one connection to each of two se
 _MOST_TIMES = 100
 _SHORTEST = 30
 _SAMPLE_INTERVAL = 0.5
-_EXAMPLES = 10
+_EXAMPLES = 40  # a whole traceback
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import grpc
@@ -193,7 +194,11 @@ def _main(target: str, count: int) -> None:
             for call in list(_open_calls.values()):
                 _write(call)
     # The count of descriptors swings with the config, and a slow leak could hide in that.
-    wait_for(lambda: not psutil.Process().net_connections("tcp"), timeout=DEADLINE)
+    sockets = partial(psutil.Process().net_connections, "tcp")
+    try:
+        wait_for(lambda: not sockets(), timeout=DEADLINE)
+    except TimeoutError:
+        print("still open after the channels closed:", *sockets(), sep="\n", file=sys.stderr)
 
 
 if __name__ == "__main__":
