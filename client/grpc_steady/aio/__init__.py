@@ -1,4 +1,4 @@
-"""The `grpc.aio.Channel` face of the core, on an event loop."""
+"""The channel for `grpc.aio`."""
 
 from grpc_steady.aio._channel import Channel
 from grpc_steady.aio._factories import insecure_channel, secure_channel
