@@ -29,6 +29,7 @@ _PLACES = 4  # more gain next to nothing
 _MOST_OPEN_PLACES = 128  # on a sync channel each takes a thread
 _ROUND_TRIPS_IN_A_CALL = 8  # with fewer, kept workers idle for longer than places save
 _PATIENCE_IN_ROUND_TRIPS = 2  # what a search takes
+_ROUND_TRIPS_KEPT = 9  # their median passes over a few pauses
 _LONG_LINE = 8  # calls for each worker, which a fleet with time to spare seldom has
 _LONGER_LINE = 1.5  # times the usual one
 _RECENT = 1.0  # seconds for which a refusal says that the next call may well be refused too
@@ -83,7 +84,7 @@ class Fleet:
         self.round_trip = 0.0
         self.open_places = 0
         self.refused_methods: WeakSet[object] = WeakSet()
-        self._round_trips: deque[float] = deque(maxlen=9)
+        self._round_trips: deque[float] = deque(maxlen=_ROUND_TRIPS_KEPT)
         self._latest = Full("", 1, 0, 0, 0, overloaded=False, even=False)
         self._refused_at = self._long_lines_until = -math.inf
         self._long_line = 0.0

@@ -21,6 +21,7 @@ from grpc_steady._balancer.pool import Pool
 
 _MASK, _MIX = 2**64 - 1, 0x9E3779B97F4A7C15  # the multiplier is 2**64 over the golden ratio
 _RANKS_KEPT = 100_000  # of all remembered keys together: about a megabyte
+_LONGEST_KEY_KEPT = 256  # a key may be a whole document
 _CALLS_BEHIND = 2  # leaving sooner costs more in cache misses than it saves in waiting
 _BEYOND_LUCK = 1e-5  # a run of slow answers this unlikely is a queue, and not misses or dear calls
 _LEAST_CHANCE, _CHANCE_WEIGHT = 0.1, 1 / 16  # of a slow answer; so a run has five at least
@@ -107,7 +108,7 @@ class Affinity:
             return -math.log((((mixed ^ mixed >> 32) * _MIX & _MASK) + 1) / (_MASK + 2)) / weight
 
         ranking = sorted(self._backends, key=distance)
-        if len(key) <= 256:  # a key may be a whole document
+        if len(key) <= _LONGEST_KEY_KEPT:
             self._rankings[key] = ranking
         return ranking
 
