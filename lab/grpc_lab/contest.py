@@ -73,7 +73,7 @@ class Contest:
         # No client can save the writes that it sends before an answer is overdue.
         writes_to_each = load.rate / 2 / load.backends
         lab.expect(lab.ours, FAILED_WRITES, at_most=max(3, round(writes_to_each * (3 * load.latency + 0.02))))
-        lab.expect(lab.ours, _READ_P99, at_most=load.rescued)
+        lab.expect(lab.ours, _READ_P99, at_most=load.hedged_latency)
         lab.expect(lab.ours, FAILED_READS, equals=0)
         lab.expect(lab.ours, RAN_TWICE, equals=0)
 

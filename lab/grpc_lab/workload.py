@@ -24,7 +24,7 @@ class Workload:
         return self.latency + max(0.2, 2 * self.latency)
 
     @property
-    def rescued(self) -> float:
+    def hedged_latency(self) -> float:
         """The most that a read may take when its first attempt is lost: 20 ms at a latency of 5 ms."""
         return 2.5 * self.latency + 0.0075
 

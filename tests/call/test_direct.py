@@ -1,13 +1,14 @@
 """A healthy unary call is no `Call` at all, and can become one at any moment."""
 
 import gc
+import sys
 import threading
 
 import grpc
 import pytest
 
 from grpc_slow.testing import wait_for
-from grpc_slow.v1.slow_pb2 import GetRequest
+from grpc_slow.v1.slow_pb2 import DESCRIPTOR, GetRequest
 from grpc_slow.v1.slow_pb2_grpc import SlowStub
 from grpc_steady import Hedge, insecure_channel
 from grpc_steady._call.call import Call
@@ -77,6 +78,18 @@ def test_a_finished_future_answers_every_question(stub_with):
     assert future.result().attempt == 1
     assert (future.cancel(), future.cancelled(), future.code()) == (False, False, grpc.StatusCode.OK)
     assert (future.done(), future.add_callback(print), future.result().attempt) == (True, False, 1)
+
+
+@pytest.mark.parametrize("failures", [0, 1])
+def test_a_finished_future_lets_go_of_its_request(server, failures):
+    payload = GetRequest(id="a", failure={"fail_first": 1} if failures else None).SerializeToString()
+    with insecure_channel(server.address) as channel:
+        get = channel.unary_unary(f"/{DESCRIPTOR.services_by_name['Slow'].full_name}/Get")
+        get(b"", timeout=10)
+        unheld = sys.getrefcount(payload)
+        future = get.future(payload, timeout=10)
+        assert future.result()
+        wait_for(lambda: sys.getrefcount(payload) == unheld)
 
 
 def test_a_dropped_future_is_cancelled(stub_with, server):

@@ -1,6 +1,7 @@
 """The end of a channel, of an event loop and of the interpreter."""
 
 import asyncio
+import contextlib
 import gc
 import weakref
 from pathlib import Path
@@ -9,7 +10,9 @@ import grpc
 import pytest
 
 import grpc_steady
-from grpc_slow.testing import wait_for
+from grpc_slow.testing import async_wait_for, wait_for
+from grpc_slow.v1.slow_pb2 import GetRequest
+from grpc_slow.v1.slow_pb2_grpc import SlowStub
 from tests.environment.helpers import get, run
 from tests.harness.helpers import styles
 
@@ -59,6 +62,22 @@ def test_a_channel_used_from_one_loop_after_another_keeps_one_connection(named):
     for _ in range(3):
         asyncio.run(get(channel))
     wait_for(lambda: relay.open_connections == 1)
+    asyncio.run(channel.close())
+
+
+def test_calls_left_open_on_a_closed_loop_do_not_fail_those_of_the_next(server):
+    channel = grpc_steady.aio.insecure_channel(server.address)
+
+    async def leave_open():
+        await get(channel)
+        calls = [SlowStub(channel).Get(GetRequest(delay={"seconds": 60})) for _ in range(3)]
+        await async_wait_for(lambda: server.stats().open_calls == 3)
+        return calls
+
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        calls = loop.run_until_complete(leave_open())
+    asyncio.run(get(channel))
+    assert all(call.done() for call in calls)
     asyncio.run(channel.close())
 
 

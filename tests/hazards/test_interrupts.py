@@ -4,6 +4,10 @@ import threading
 
 import pytest
 
+from grpc_slow.v1.slow_pb2 import GetRequest
+from grpc_slow.v1.slow_pb2_grpc import SlowStub
+from grpc_steady import Policy, insecure_channel
+from grpc_steady._balancer.method import MethodStats
 from tests.harness.clients import request
 from tests.harness.helpers import styles
 
@@ -32,3 +36,17 @@ def test_it_reaches_the_caller_and_leaves_no_call_counted(connect, server, monke
         getattr(multicallable, "future", multicallable)(message)
     assert client.open_calls() == 0
     assert client.get().server == server.name
+
+
+def test_it_costs_no_place_at_the_gate_while_a_call_is_counted(server, monkeypatch):
+    def throw(*_):
+        raise KeyboardInterrupt
+
+    with insecure_channel(server.address, policy=Policy(max_calls=1)) as channel:
+        get = SlowStub(channel).Get
+        get(GetRequest(), timeout=10)
+        with monkeypatch.context() as patch:
+            patch.setattr(MethodStats, "record", throw)
+            with pytest.raises(KeyboardInterrupt):
+                get(GetRequest(), timeout=10)
+        assert get(GetRequest(), timeout=10).attempt == 1

@@ -29,10 +29,12 @@ def conclude(core: Dispatcher, admitted: Admitted, code: StatusCode | None, cont
     """Count and report the end of a call that never became a `Call`. With no `code`, its caller gave up."""
     route, _, _, _, started, _, _, connection = admitted
     assert connection is not None
-    ended = core.end(connection, route, started, code)
-    if route.gated:
-        with core.lock:
-            core.gate.leave(route.stats, started, ended, code or _CANCELLED)
+    try:
+        ended = core.end(connection, route, started, code)
+    finally:  # a signal handler may raise, and a lost place would lower the limit for good
+        if route.gated:
+            with core.lock:
+                core.gate.leave(route.stats, started, core.now(), code or _CANCELLED)
     if core.reporter.follows_calls():
         CallEvents(core, route, context).only_attempt_ended(connection, code or _CANCELLED, started, ended)
 
@@ -98,6 +100,7 @@ class DirectCall[Full: Call](Waitable):
             if self._timer is not None:
                 self._timer.cancel()
             conclude(self.core, self._admitted, _OK, self._context)
+            self._drop_request()
         finally:
             self._finish()
             if self.call is not None and not self.call.done:
@@ -115,9 +118,15 @@ class DirectCall[Full: Call](Waitable):
                 if self._timer is not None:
                     self._timer.cancel()
                 self.core.calls.discard(self)
+                self._drop_request()
                 self.call = call
                 self.version += 1
             return self.call
+
+    def _drop_request(self) -> None:
+        """A finished future may be kept for long, and grpcio's holds no request."""
+        route, _, metadata, key, started, limit, first, direct = self._admitted
+        self._admitted = route, None, metadata, key, started, limit, first, direct
 
     def _new_call(self) -> Full:
         return self._kind(self.core, self._binding, self._admitted, self._options)

@@ -135,6 +135,10 @@ class SyncCall(Call):
     def _blocks(self) -> bool:
         return self._chores is not None
 
+    def _finish(self) -> None:
+        self.payload = None  # a finished future may be kept for long
+        super()._finish()
+
     def _call_back(self, callbacks: Callbacks) -> None:
         # As in grpcio, not on the thread that cancels or closes: it may hold a lock that they need.
         if self.cancelled or self.core.closed:

@@ -1,6 +1,7 @@
 """The drop-in `grpc.aio.Channel`."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
@@ -79,7 +80,8 @@ class Channel(grpc.aio.Channel):
                 )
             for connection in self._core.balancer.connections():
                 if connection.channel is not None:
-                    connection.channel.close()
+                    with contextlib.suppress(RuntimeError):  # grpcio cannot wake a call that was left open
+                        connection.channel.close()
             self._core.leave_behind("the call's event loop was closed")
             self._state_waiters.clear()
             self._intercepting.clear()

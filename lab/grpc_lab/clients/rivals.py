@@ -12,7 +12,7 @@ from grpc_lab.workload import Workload
 from grpc_steady import Hedge, Method, Policy
 
 _SERVICE = "slow.v1.Slow"
-# One try for all loads: long enough to leave a usual fast call alone, short enough to rescue it.
+# One try for all loads: long enough to leave a usual fast call alone, short enough to retry in time.
 _GENERAL_TRY = 0.1
 # How often the fitted peers ping and check health: far more often than most servers allow.
 _QUICK_CHECK = 0.2

@@ -23,6 +23,6 @@ def run(lab: Lab) -> None:
         row[P50] = reads.percentile(50)
         row[FAILED] = len(row.calls.failed)
 
-    lab.expect(lab.ours, P99, at_most=lab.workload.rescued)
+    lab.expect(lab.ours, P99, at_most=lab.workload.hedged_latency)
     lab.expect(lab.ours, ATTEMPTS, at_most=1.06)
     lab.expect(lab.ours, FAILED, equals=0)
