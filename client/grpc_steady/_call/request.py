@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from grpc import CallCredentials, Compression, StatusCode
@@ -14,7 +15,7 @@ Metadata = tuple[tuple[str, Any], ...]
 # The credentials, wait_for_ready and the compression, as the caller gave them.
 type CallOptions = tuple[CallCredentials | None, bool | None, Compression | None]
 
-_is_key = re.compile(r"[a-z0-9_.-]+").fullmatch
+_is_key = lru_cache(re.compile(r"[a-z0-9_.-]+").fullmatch)
 
 
 class Binding:
@@ -64,8 +65,10 @@ def affinity_key(route: Route, request: Any, metadata: Metadata) -> bytes | None
     if callable(route.affinity):
         key = route.affinity(request)
     else:
-        key = ",".join(_text(value, name) for name, value in metadata if _text(name, name) == route.affinity)
-    if isinstance(key, str | int):
+        key = ",".join(
+            [_text(value, name) for name, value in metadata if _text(name, name) == route.affinity]
+        )
+    if isinstance(key, (str, int)):
         key = str(key).encode(errors="surrogatepass")
     if not (key is None or isinstance(key, bytes)):
         raise TypeError(f"Method.affinity must give a str, bytes, an int or None, not a {type(key).__name__}")
@@ -73,9 +76,11 @@ def affinity_key(route: Route, request: Any, metadata: Metadata) -> bytes | None
 
 
 def _text(part: object, key: object) -> str:
-    if not isinstance(part, str | bytes | None):
+    if isinstance(part, str):
+        return part
+    if not (part is None or isinstance(part, bytes)):
         raise TypeError(f"metadata keys and values must be str or bytes: see the key {key!r}")
-    return part.decode("latin-1") if isinstance(part, bytes) else part or ""
+    return part.decode("latin-1") if part else ""
 
 
 def _invalid(problem: str) -> Status:
