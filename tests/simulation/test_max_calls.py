@@ -73,3 +73,17 @@ def test_under_overload_the_servers_stay_busy_with_calls_that_succeed(spread):
     good = [call.ended - call.started for call in calls if call.code is StatusCode.OK]
     assert len(good) > 0.85 * 3000
     assert mean(good) < 0.2
+
+
+def test_while_calls_are_being_refused_one_needs_more_time_in_hand_to_wait():
+    world = World(Policy(max_calls=1), latency=0.3)
+    world.load(2, 10)
+    world.run(1)
+    world.backends[0].latency = world.backends[1].latency = world.backends[2].latency = 10
+    world.call(timeout=20)
+    waits = []
+    for _ in range(2):
+        call = world.call()
+        world.run(1)
+        waits.append(call.ended - call.started)
+    assert waits == pytest.approx([0.7, 0.4], abs=0.05)

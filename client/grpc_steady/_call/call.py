@@ -181,7 +181,7 @@ class Call(Outcome):
         if core.closed or core.gate.enter():
             self._entered_at = None if core.closed else now
             return self._place()
-        if (left := self.deadline - self.route.stats.median - now) > 0:
+        if (left := self.deadline - core.gate.time_needed(self.route.stats, now) - now) > 0:
             core.gate.line[self] = None
             self._set_timer(left, self._line_up)
             return None

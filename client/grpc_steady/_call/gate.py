@@ -44,6 +44,13 @@ class Gate:
         self.open += 1
         return True
 
+    def time_needed(self, method: MethodStats, now: float) -> float:
+        """What a call must have left to wait on. If some must be refused anyway, it is those in doubt."""
+        return method.patience if self._is_overloaded(now) and method.recorded else method.median
+
+    def _is_overloaded(self, now: float) -> bool:
+        return now < self.refused_at + _OVERLOAD_LASTS
+
     def leave(self, method: MethodStats, entered: float, now: float, code: StatusCode) -> None:
         if self._adaptive is not None:
             self._adaptive.done(method, now - entered, code, self.open)
@@ -54,5 +61,5 @@ class Gate:
 
     def _let_in(self, now: float) -> None:
         while self.line and self.enter():
-            waiter, _ = self.line.popitem(last=now < self.refused_at + _OVERLOAD_LASTS)
+            waiter, _ = self.line.popitem(last=self._is_overloaded(now))
             waiter.let_in()

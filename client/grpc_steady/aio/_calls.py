@@ -260,9 +260,12 @@ class AioStreamCall(AioCall, StreamCall):
                     await attempt.raw.initial_metadata()
                     self._readable = attempt
                 payload = await grpcio_internals.receive(attempt.raw)
-                if payload is not EOF:
+                # Accepted before it is parsed, so that the kept requests and the response never add up.
+                if payload is not EOF and (self.direct is not None or self.accept(attempt, None)):
                     response, attempt.connection.streamed = self._parse(payload), True
-                    if self.failure is None and (self.direct is not None or self.accept(attempt, response)):
+                    if self.direct is None:
+                        self._last_response = response
+                    if self.failure is None:
                         return response
                 await self.outlive(attempt)
                 if self.done and attempt is self.current:
