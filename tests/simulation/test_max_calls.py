@@ -86,4 +86,4 @@ def test_while_calls_are_being_refused_one_needs_more_time_in_hand_to_wait():
         call = world.call()
         world.run(1)
         waits.append(call.ended - call.started)
-    assert waits == pytest.approx([0.7, 0.4], abs=0.05)
+    assert waits == pytest.approx([1 - 0.32, 1 - 2 * 0.34], abs=0.02)  # the median, and twice the slowest
