@@ -249,7 +249,7 @@ class Handle:
 
     def __init__(self, world, binding, admitted, options):
         route, payload, *_, limit, _, connection = admitted
-        self._backend = connection.channel.backend
+        self._world, self._backend, self.payload = world, connection.channel.backend, payload
         timeout = None if limit == math.inf else limit
         raw = connection.channel.send(timeout, world.work_for(payload, route, self._backend))
         self._held = DirectCall(SimulatedCall, world.core, binding, admitted, options, raw)
@@ -258,6 +258,10 @@ class Handle:
     @property
     def done(self):
         return (self._held.call or self._held).done
+
+    @property
+    def runs(self):
+        return self._world.runs[self.payload]
 
     @property
     def backend(self):
