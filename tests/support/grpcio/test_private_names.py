@@ -169,7 +169,8 @@ def test_another_thread_can_cancel_a_blocking_call(dial, peer, kind, when):
 async def test_an_aio_call_that_is_done_answers_without_waiting(peer, kind, end):
     peer.behaviour = failing(StatusCode.CANCELLED) if end == "failed" else hang
     async with grpc.aio.insecure_channel(peer.address) as channel:
-        requests = [] if kind.startswith("stream") else b""
+        # grpcio cancels a call whose half-close comes after the deadline, so one that expires sends none.
+        requests = (None if end == "expired" else []) if kind.startswith("stream") else b""
         raw = getattr(channel, kind)(METHOD)(requests, timeout=0.01 if end == "expired" else None)
         statuses = []
         raw.add_done_callback(lambda raw: statuses.append(internals.aio_status(raw)))
