@@ -82,7 +82,8 @@ def _load(
 ) -> Iterator[subprocess.Popen[bytes]]:
     """It has a process of its own, so that what it uses is the channel's alone."""
     command = [sys.executable, "-m", "benchmarks.soak.load", *arguments]
-    environment = os.environ | {"GRPC_STEADY_CONFIG": str(config)}
+    # grpcio notes some GOAWAYs at the level of information, and anything printed fails the soak.
+    environment = os.environ | {"GRPC_STEADY_CONFIG": str(config), "GRPC_VERBOSITY": "ERROR"}
     with (
         log.open("w") as stdout,
         errors.open("w") as stderr,

@@ -153,8 +153,10 @@ class Call(Outcome):
 
     def hedge_off_silence(self) -> None:
         """Hedge if every attempt is on a silent connection, and there is a better one."""
-        if all(attempt.connection.silence >= Silence.SUSPECT for attempt in self._live):
-            self._decide(self._hedge, CallPlan.may_leave_silence)
+        least = min((attempt.connection.silence for attempt in self._live), default=Silence.NONE)
+        if least >= Silence.SUSPECT:
+            certain = least >= Silence.UNRESPONSIVE
+            self._decide(self._hedge, partial(CallPlan.may_leave_silence, certain=certain))
 
     def leave(self, connection: Connection) -> None:
         """End its attempts on a dead connection, or move a stream that can resume off a silent one."""

@@ -8,7 +8,7 @@
    progress needs the budget, unless it is a write.
 4. No wait outlasts the deadline: the call then ends with the failure that it has.
 5. Hedges count apart from retries and have their own budget. A call whose connections have all gone
-   silent may also send one hedge that is free of both.
+   silent may also send one hedge that is free of both, and another whenever all are unresponsive.
 """
 
 import math
@@ -99,9 +99,9 @@ class CallPlan:
         self._hedges += 1
         return True
 
-    def may_leave_silence(self) -> bool:
-        allowed, self._left_silence = not (self._left_silence or self._told_to_stop), True
-        return allowed
+    def may_leave_silence(self, *, certain: bool = False) -> bool:
+        allowed, self._left_silence = certain or not self._left_silence, True
+        return allowed and not self._told_to_stop
 
     def _note(self, failure: Failure) -> None:
         self._told_to_stop |= (failure.pushback or 0) < 0
