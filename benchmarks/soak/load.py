@@ -6,6 +6,7 @@ its channels are sync. Of each half, every second one gets its backends from the
 
 import asyncio
 import faulthandler
+import gc
 import itertools
 import json
 import logging
@@ -194,6 +195,7 @@ def _main(target: str, count: int) -> None:
             for call in list(_open_calls.values()):
                 _write(call)
     # The count of descriptors swings with the config, and a slow leak could hide in that.
+    gc.collect()  # as in grpcio, a raised error is in a cycle with its traceback, and holds its connection
     sockets = partial(psutil.Process().net_connections, "tcp")
     try:
         wait_for(lambda: not sockets(), timeout=DEADLINE)
