@@ -8,7 +8,7 @@ import grpc
 from grpc_steady._call.reporter import Reporter
 from grpc_steady._call.runtime import Runtime
 from grpc_steady._channel.core import Core
-from grpc_steady._channel.dialer import Credentials, Dialer
+from grpc_steady._channel.dialer import Credentials, Dialer, ask_for_credentials
 from grpc_steady._policy import checks
 from grpc_steady._policy.options import Settings
 from grpc_steady._policy.policy import BLANK, Policy
@@ -49,13 +49,7 @@ class Request:
 
     def fixed_credentials(self) -> grpc.ChannelCredentials | None:
         """For a plain channel, which cannot ask again."""
-        if not callable(self.credentials):
-            return self.credentials
-        credentials = self.credentials()
-        # None would mean plaintext.
-        if not isinstance(credentials, grpc.ChannelCredentials):
-            raise TypeError(f"the credentials function returned a {type(credentials).__name__}")
-        return credentials
+        return ask_for_credentials(self.credentials) if callable(self.credentials) else self.credentials
 
 
 class RequestedCore(Core):

@@ -41,11 +41,7 @@ class Dialer:
     def renew_credentials(self) -> None:
         """Runs the user's function, which may block."""
         assert self.credentials_function is not None
-        credentials = self.credentials_function()
-        # None would mean plaintext.
-        if not isinstance(credentials, grpc.ChannelCredentials):
-            raise TypeError(f"the credentials function returned a {type(credentials).__name__}")
-        self._credentials = credentials
+        self._credentials = ask_for_credentials(self.credentials_function)
 
     def options(self) -> Options:
         own = connection_options(self.settings, nonce=self.nonce, ping_interval=self._ping_interval)
@@ -83,6 +79,14 @@ class Dialer:
         self._slowed_to = max(2 * self._ping_interval, seconds(Keepalive().interval))
         self._slowed_after = self._last_dialed
         return self._slowed_to
+
+
+def ask_for_credentials(function: Callable[[], object]) -> grpc.ChannelCredentials:
+    credentials = function()
+    # None would mean plaintext.
+    if not isinstance(credentials, grpc.ChannelCredentials):
+        raise TypeError(f"the credentials function returned a {type(credentials).__name__}")
+    return credentials
 
 
 def check_credentials(credentials: object) -> None:
